@@ -1,0 +1,73 @@
+PYTHON ?= python3
+VENV ?= .venv
+DATA ?= ../shared/data
+BIN := $(VENV)/bin
+STAGES := scan extract train encode index graph
+
+# Paths reach the recipes through the environment, so that any character may be in them.
+override IMAGES := $(value IMAGES)
+override WORKSPACE := $(value WORKSPACE)
+override CLUSTER := $(value CLUSTER)
+export IMAGES WORKSPACE CLUSTER
+images = "$${IMAGES:-demo}"
+workspace = "$${WORKSPACE:-$$(basename $(images)).cbir}"
+build = $(BIN)/cbir build $(images) $(workspace) $${CLUSTER:+--cluster "$$CLUSTER"} $(ARGS)
+
+.PHONY: help run build $(STAGES) images test lint wheel-test bench install clean
+
+help:
+	@echo 'make run [IMAGES=DIR]  install, build a collection and search it (default: a demo)'
+	@echo 'make build IMAGES=DIR  build, or bring up to date'
+	@echo 'make STAGE IMAGES=DIR  build as far as one of: $(STAGES)'
+	@echo '    these also take WORKSPACE=DIR, CLUSTER=ADDRESS and ARGS="--preset upright"'
+	@echo 'make test              install, and run the tests'
+	@echo 'make lint              ruff on everything, and mypy on the source'
+	@echo 'make wheel-test        build and search with the wheel, outside this folder'
+	@echo 'make bench [DATA=DIR]  measure accuracy and speed on the trials'
+	@echo 'make install           only install, into $(VENV)'
+	@echo 'make clean             remove the environment, the demo and the caches'
+
+run: build
+	@$(BIN)/python -m cbir.ui.tour search $(workspace)
+
+build: images
+	@$(build)
+
+$(STAGES): images
+	@$(build) --until $@
+
+images: install
+	@test -n "$$IMAGES" || $(BIN)/python -m cbir.ui.tour demo demo
+
+test: $(VENV)/.installed-test
+	$(BIN)/pytest $(ARGS)
+
+# mypy needs the folders in the shape that they are installed in.
+lint: $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build
+	$(BIN)/pip install --quiet --no-deps --target build/site .
+	cd build/site && "$(abspath $(BIN))/mypy" --config-file ../../pyproject.toml \
+		--cache-dir ../../.mypy_cache -p cbir
+
+wheel-test: install
+	PYTHON=$(PYTHON) sh tests/installed.sh $(BIN)/python
+
+bench: install
+	$(BIN)/python -m benchmarks.main "$(DATA)" $(ARGS)
+
+install: $(VENV)/.installed-demo
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"cbir needs Python 3.11 or later. Name one with PYTHON=python3.12.")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
+	@echo "Installing into $(VENV). The first time, this takes a minute or two."
+	@$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@
+
+clean:
+	rm -rf $(VENV) build demo demo.cbir hits.jpg *.egg-info .mypy_cache .pytest_cache .ruff_cache

@@ -1,0 +1,65 @@
+"""Laying out the trials' collections, and running the command on them.
+
+DATA holds `oxford/images`, `oxford/gt`, `distractors`, `ukbench` and `scenes`.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+# Where these are set they slow OpenBLAS, and every system is compared without them.
+for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(_name, None)
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def oxford_queries(data):
+    """Each query's image and box."""
+    lines = [path.read_text().split() for path in sorted(data.glob("oxford/gt/*_query.txt"))]
+    images = data / "oxford" / "images"
+    return [(images / f"{n.removeprefix('oxc1_')}.jpg", [*map(float, box)]) for n, *box in lines]
+
+
+def members(data, trial):
+    oxford, others = (
+        sorted(data.glob(f"{name}/*.jpg")) for name in ("oxford/images", "distractors")
+    )
+    queries = {path for path, _ in oxford_queries(data)}
+    return {
+        "oxford": oxford + others,
+        "oxford-strict": [path for path in oxford if path not in queries] + others,
+        "ukbench": sorted(data.glob("ukbench/*.jpg")),
+        "scenes": sorted(data.glob("scenes/*/*.jpg")) + others,
+    }[trial]
+
+
+def lay(data, paths, folder):
+    """Copy into `folder` those of `paths` that are not there yet."""
+    for path in paths:
+        target = folder / path.relative_to(data)
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
+    return folder
+
+
+def timed(*command):
+    """The wall time of a whole process."""
+    start = time.perf_counter()
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - start
+
+
+def cbir_command(*words):
+    return timed(Path(sys.executable).with_name("cbir"), *words)
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print()

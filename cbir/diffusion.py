@@ -1,0 +1,202 @@
+"""Diffusion that follows the object: spread a query's evidence along the match graph.
+
+The query's box is carried from the verified results along edges. Only edges whose inliers lie
+in the box count, or a search for a poster would return every picture of the street where it hung.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.graph import Adjacency
+from cbir.jit import Array, kernel
+
+_LINK_HOPS = 2
+_LINK_INLIERS = 6  # in the box, on each edge of a chain that is called a match
+_LINK_MARGIN = 0.05  # of the box: how far such a chain may stray from its previous inliers
+_EDGE_INLIERS = 3  # in the box, on an edge that only ranks
+_ALPHA = 0.8
+_ROUNDS = 12
+_MOST_REACHED = 4000  # bounds the time of a query however large its scene
+
+
+class Seeds(NamedTuple):
+    """The images that agreed with the query directly."""
+
+    images: Array  # (n,) int32
+    inliers: Array  # (n,) float32
+    matched: Array  # (n,) bool: verified, rather than merely likely
+    transforms: Array  # (n, 3, 3) float64: affine, from the query to each
+    extents: Array  # (n, 4): the bounding box of each one's inliers in the query
+
+
+class Reached(NamedTuple):
+    """The images that the box was carried to, the seeds among them."""
+
+    images: Array
+    scores: Array
+    hops: Array  # from a verified image over strong edges: 0, 1 or 2; -1 if not so linked
+    parents: Array  # the row from which each was reached; -1 for a seed
+    transforms: Array  # (n, 3, 3): from the query to each
+
+
+def diffuse(graph: Adjacency, seeds: Seeds, box: Array) -> Reached:
+    """Rank by f ← α·W·f + (1 − α)·y, with y the roots of the seeds' inliers.
+
+    `box` is x1, y1, x2, y2 in the query. W holds the roots of the edges' inliers within it,
+    normalised symmetrically.
+    """
+    room = _MOST_REACHED + len(seeds.images)
+    walk = _Walk(
+        np.zeros(len(graph.first) - 1, np.int32),
+        np.empty(room, np.int32),
+        np.empty(room, np.int32),
+        np.empty((room, 3, 3)),
+        np.empty((room, 4)),
+    )
+
+    def plant(chosen: Array, count: int) -> int:
+        chosen = chosen & (walk.rows[seeds.images] == 0)
+        span = slice(count, count + int(chosen.sum()))
+        walk.images[span], walk.parents[span] = seeds.images[chosen], -1
+        walk.transforms[span] = seeds.transforms[chosen]
+        walk.extents[span] = seeds.extents[chosen]
+        walk.rows[walk.images[span]] = np.arange(span.start, span.stop) + 1
+        return int(span.stop)
+
+    hops = np.full(room, -1)
+    start, count = 0, plant(seeds.matched, 0)
+    hops[:count] = 0
+    for hop in range(1, _LINK_HOPS + 1):
+        start, count = count, _step(graph, box, walk, start, count, _LINK_INLIERS, _LINK_MARGIN)
+        hops[start:count] = hop
+    start, count = 0, plant(~seeds.matched, count)
+    while start < count:
+        start, count = count, _step(graph, box, walk, start, count, _EDGE_INLIERS, 1.0)
+
+    evidence = np.zeros(count)
+    evidence[walk.rows[seeds.images] - 1] = seeds.inliers**0.5
+    scores = _spread(*_weights(graph, box, walk, count), evidence)
+    return Reached(
+        walk.images[:count], scores, hops[:count], walk.parents[:count], walk.transforms[:count]
+    )
+
+
+class _Walk(NamedTuple):
+    rows: Array  # for every id: 1 + its row in the arrays below, or 0 if it is not reached
+    images: Array
+    parents: Array
+    transforms: Array
+    extents: Array
+
+
+def _spread(rows: Array, columns: Array, inliers: Array, evidence: Array) -> Array:
+    weights = inliers**0.5
+    degrees = np.bincount(rows, weights, len(evidence)) + np.bincount(
+        columns, weights, len(evidence)
+    )
+    return _iterate(rows, columns, weights / np.sqrt(degrees[rows] * degrees[columns]), evidence)
+
+
+@kernel
+def _iterate(rows: Array, columns: Array, weights: Array, evidence: Array) -> Array:
+    scores = evidence.copy()
+    for _ in range(_ROUNDS):
+        spread = np.zeros(len(scores))
+        for i in range(len(rows)):
+            spread[rows[i]] += weights[i] * scores[columns[i]]
+            spread[columns[i]] += weights[i] * scores[rows[i]]
+        for i in range(len(scores)):
+            scores[i] = _ALPHA * spread[i] + (1 - _ALPHA) * evidence[i]
+    return scores
+
+
+@kernel
+def _in_box(graph: Adjacency, row: int, box: Array, t: Array, least: int, extent: Array) -> float:
+    """How many of an edge's inliers lie in the box, which `t` takes to the edge's near end.
+
+    An edge keeps a sample of its inliers, so this is an estimate; it is 0 unless `least` of the
+    sample are inside. `extent` receives their bounding box in the query.
+    """
+    edge, end = graph.edge[row] >> 1, 2 * (graph.edge[row] & 1)
+    det = t[0, 0] * t[1, 1] - t[0, 1] * t[1, 0]
+    inside, extent[0], extent[1], extent[2], extent[3] = 0, box[2], box[3], box[0], box[1]
+    for i in range(graph.starts[edge], graph.starts[edge + 1]):
+        u = (graph.points[i, end] + 0.5) / 256 - t[0, 2]
+        v = (graph.points[i, end + 1] + 0.5) / 256 - t[1, 2]
+        x, y = (t[1, 1] * u - t[0, 1] * v) / det, (t[0, 0] * v - t[1, 0] * u) / det
+        if box[0] < x < box[2] and box[1] < y < box[3]:
+            inside += 1
+            extent[0], extent[1] = min(extent[0], x), min(extent[1], y)
+            extent[2], extent[3] = max(extent[2], x), max(extent[3], y)
+    if inside < least:
+        return 0.0
+    return float(inside * graph.inliers[edge] / (graph.starts[edge + 1] - graph.starts[edge]))
+
+
+@kernel
+def _carry(graph: Adjacency, row: int, before: Array, out: Array) -> None:
+    """Extend the transform `before` over an edge."""
+    t = graph.transform[graph.edge[row] >> 1]
+    a, b, e, c, d, f = t[0, 0], t[0, 1], t[0, 2], t[1, 0], t[1, 1], t[1, 2]
+    if graph.edge[row] & 1:
+        det = a * d - b * c
+        a, b, c, d = d / det, -b / det, -c / det, a / det
+        e, f = -a * e - b * f, -c * e - d * f
+    for k in range(3):
+        out[0, k] = a * before[0, k] + b * before[1, k] + e * before[2, k]
+        out[1, k] = c * before[0, k] + d * before[1, k] + f * before[2, k]
+        out[2, k] = before[2, k]
+
+
+@kernel
+def _step(
+    graph: Adjacency, box: Array, walk: _Walk, start: int, stop: int, least: int, margin: float
+) -> int:
+    """Reach the neighbours of rows `start` to `stop`, each by its strongest edge; count all rows.
+
+    An edge counts by its inliers in the part of the box that is within `margin` of where the
+    evidence lay so far. Elsewhere the transform is a guess, and may point at another object.
+    """
+    strength, count = np.zeros(len(walk.images)), stop
+    focus, extent = np.empty(4), np.empty(4)
+    for parent in range(start, stop):
+        for k in range(2):
+            reach = margin * (box[k + 2] - box[k])
+            focus[k] = max(box[k], walk.extents[parent, k] - reach)
+            focus[k + 2] = min(box[k + 2], walk.extents[parent, k + 2] + reach)
+        image = walk.images[parent]
+        for row in range(graph.first[image], graph.first[image + 1]):
+            neighbour = graph.neighbour[row]
+            at = walk.rows[neighbour] - 1
+            if 0 <= at < stop or (at < 0 and count >= _MOST_REACHED):
+                continue
+            inliers = _in_box(graph, row, focus, walk.transforms[parent], least, extent)
+            if inliers > 0 and at < 0:
+                at, count = count, count + 1
+                walk.images[at], walk.rows[neighbour] = neighbour, count
+            if inliers > 0 and inliers > strength[at]:
+                strength[at], walk.parents[at] = inliers, parent
+                _carry(graph, row, walk.transforms[parent], walk.transforms[at])
+                for k in range(4):
+                    walk.extents[at, k] = extent[k]
+    return count
+
+
+@kernel
+def _weights(graph: Adjacency, box: Array, walk: _Walk, count: int) -> tuple[Array, Array, Array]:
+    """The edges among the rows reached, with their inliers in the box at the earlier row."""
+    most = 0
+    for image in walk.images[:count]:
+        most += graph.first[image + 1] - graph.first[image]
+    rows, columns, weights = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most)
+    kept, extent = 0, np.empty(4)
+    for at in range(count):
+        image = walk.images[at]
+        for row in range(graph.first[image], graph.first[image + 1]):
+            other = walk.rows[graph.neighbour[row]] - 1
+            if other > at:
+                rows[kept], columns[kept] = at, other
+                weights[kept] = _in_box(graph, row, box, walk.transforms[at], _EDGE_INLIERS, extent)
+                kept += weights[kept] > 0
+    return rows[:kept], columns[:kept], weights[:kept]

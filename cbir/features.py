@@ -1,0 +1,30 @@
+"""Local features of one image, and the eight-byte form in which their frames are stored."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.jit import Array
+
+POSITION_STEPS = 65535  # along the image's longer side
+SCALE_STEPS = 2048  # in a doubling of sigma
+ANGLE_STEPS = 65536  # in a full turn
+
+
+class Features(NamedTuple):
+    """Positions are in the pixels of the working image, with (0, 0) at its top left corner."""
+
+    frames: Array  # (n, 4) float32: x, y, sigma, and the angle of the patch's first axis
+    descriptors: Array  # (n, 64) uint8: RootSIFT, as `cbir.sift.unpack` reads it
+
+    def take(self, index: Array) -> "Features":
+        return Features(self.frames[index], self.descriptors[index])
+
+
+def pack_frames(frames: Array, longer_side: float) -> Array:
+    """(n, 4) uint16: x and y as shares of the longer side, the log of sigma, and the angle."""
+    position = (frames[:, :2] * (POSITION_STEPS / longer_side)).clip(0, POSITION_STEPS)
+    scale = np.log2(frames[:, 2].clip(1)) * SCALE_STEPS
+    angle = frames[:, 3] * (ANGLE_STEPS / (2 * np.pi))
+    packed: Array = np.rint(np.column_stack([position, scale, angle])).astype(np.int32)
+    return packed.astype(np.uint16)

@@ -1,0 +1,22 @@
+"""A ranked list of images."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir.jit import Array
+
+
+class Ranking(NamedTuple):
+    """Best first."""
+
+    images: Array
+    scores: Array
+
+
+def best(images: Array, scores: Array, count: int, above: float = 0.0) -> Ranking:
+    """The `count` images of highest score, among those `above` a floor. Ties go by id."""
+    least = np.partition(scores, -count)[-count] if 0 < count < len(scores) else above
+    kept = np.flatnonzero((scores >= least) & (scores > above))
+    order = kept[np.lexsort((images[kept], -scores[kept]))[:count]]
+    return Ranking(images[order], scores[order])

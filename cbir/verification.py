@@ -1,0 +1,102 @@
+"""Spatial verification: do two images show the same thing, and where?
+
+Positions and transforms here are in units of each image's longer side.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cbir import geometry, homography
+from cbir.jit import Array
+from cbir.matching import Matcher
+from cbir.signatures import Signed
+
+MATCH_INLIERS = 10  # make a verified match
+EDGE_INLIERS = 8  # make an edge of the graph
+_CLOSE = 36  # bits of 128: two unrelated features are seldom this alike
+
+
+class View(NamedTuple):
+    """What verification needs of an image."""
+
+    frames: Array  # (n, 4) uint16, as `cbir.features.pack_frames` makes them
+    signed: Signed  # one word a feature for an indexed image, several for a query
+    side: float  # the longer side, in working pixels
+
+
+class Fit(NamedTuple):
+    """One affine transform on which part of two images agree."""
+
+    inliers: int  # counting those at one place once
+    pixel_transform: Array  # (3, 3): from the query to the image, in working pixels
+    sides: tuple[float, float]  # the longer sides of the query and the image
+    matches: Array  # all tentative matches, as in `cbir.geometry`
+    agreeing: Array  # a flag for each of them
+
+    @property
+    def transform(self) -> Array:
+        """(3, 3): from the query to the image."""
+        scales = np.array([[1 / self.sides[1]], [1 / self.sides[1]], [1]])
+        transform: Array = self.pixel_transform * scales * (self.sides[0], self.sides[0], 1)
+        return transform
+
+    @property
+    def points(self) -> Array:
+        """(k, 4): each inlier's x and y in the query, then in the image."""
+        points: Array = self.matches[:4, self.agreeing].T / np.repeat(self.sides, 2)
+        return points
+
+    @property
+    def extent(self) -> Array:
+        """The inliers' bounding box in the query: x1, y1, x2, y2."""
+        inliers = self.matches[:2].compress(self.agreeing, axis=1) / self.sides[0]
+        return np.concatenate([inliers.min(axis=1), inliers.max(axis=1)])
+
+    def outline(self, corners: Array) -> Array:
+        """Where the query's `corners`, (4, 2), lie in the image, allowing for perspective."""
+        corners = corners * self.sides[0]
+        refined = homography.refine(self.matches, self.agreeing, self.pixel_transform, corners)
+        return homography.project(refined, corners) / self.sides[1]
+
+
+class Verifier:
+    """Verifies one query against many images."""
+
+    def __init__(self, query: View) -> None:
+        self._query = query
+        self._matcher = Matcher(query.signed)
+
+    def fits(self, image: View, least: int) -> Iterator[Fit]:
+        """The transforms with `least` inliers or more, best first, each on the matches left over.
+
+        Two scans can share both a colour chart and a picture, each under its own transform.
+        """
+        query = self._query
+        pairs = self._matcher.match(image.signed)
+        if len(pairs) < least:
+            return
+        matches = geometry.correspond(pairs, query.frames, query.side, image.frames, image.side)
+        free = np.ones(len(pairs), bool)
+        while True:
+            transform, agreeing = np.empty((3, 3)), np.empty(len(pairs), bool)
+            inliers = geometry.best_affine(matches, free, least, transform, agreeing)
+            if inliers < least:
+                return
+            astray = geometry.astray(matches, transform) & free
+            if inliers < _by_chance(np.count_nonzero(astray & (pairs[:, 2] <= _CLOSE))):
+                return
+            yield Fit(inliers, transform, (query.side, image.side), matches, agreeing)
+            # What strays within the fitted part is that part's own repetition: windows, squares.
+            free &= ~agreeing & ~(astray & geometry.enclosed(matches, agreeing))
+
+
+def _by_chance(strays: int | np.integer) -> float:
+    """The inliers that two images reach merely by being made of the same elements.
+
+    Two pages in one typeface share hundreds of letters and some words, and a word is a true
+    geometric match. They give themselves away by their `strays`: close matches that lie nowhere
+    near where the transform puts them. The bound clears generated pages of several faces and sizes.
+    """
+    return min(0.75 * float(strays), 5 * float(strays) ** 0.5)

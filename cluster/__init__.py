@@ -1,0 +1,1 @@
+"""Connecting to Dask, and running sharded work on it."""

@@ -1,0 +1,83 @@
+"""A Dask cluster on this machine: a single-threaded worker for each core, on loopback alone."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
+
+_WORKER_BYTES = 2 * 2**30
+
+_SETTINGS = {
+    "distributed.scheduler.allowed-failures": 1,  # the runner has its own way with a crash
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.limit": "1h",
+    # Dask's default hands every freed block back to the system, which costs a quarter of our time.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+    "distributed.nanny.pre-spawn-environ.OPENCV_FOR_THREADS_NUM": 1,
+}
+
+
+def default_workers() -> int:
+    return int(max(1, min(CPU_COUNT, MEMORY_LIMIT // _WORKER_BYTES)))
+
+
+@contextmanager
+def local_client(workers: int | None) -> Iterator[Client]:
+    with caller_undisturbed(), dask.config.set(_SETTINGS):
+        cluster = LocalCluster(
+            n_workers=workers or default_workers(),
+            threads_per_worker=1,
+            memory_limit=0,  # Dask counts mapped files as used memory, and would pause the workers
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            silence_logs=logging.CRITICAL,
+            preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
+        )
+        try:
+            with Client(cluster, set_as_default=False) as client:
+                yield client
+        finally:
+            cluster.sync(_kill_workers, cluster)
+            cluster.close()
+
+
+async def _kill_workers(cluster: LocalCluster) -> None:
+    """A task's work counts only once its marker is written, so there is nothing to wait for."""
+    from distributed.core import Status
+
+    for nanny in cluster.workers.values():
+        if nanny.process and nanny.process.process:
+            nanny.status = Status.closing_gracefully  # or it would start another worker
+            with suppress(OSError, ValueError):
+                await nanny.process.process.kill()
+
+
+@contextmanager
+def caller_undisturbed() -> Iterator[None]:
+    """Keep workers from running the caller's script again, and their environment from staying.
+
+    Python starts a process by importing the main script, unless that claims to be a package's
+    `__main__`. Our tasks need nothing from it, and most scripts have no guard against this.
+    """
+    main, environment = sys.modules["__main__"], dict(os.environ)
+    spec = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
+        for name in dask.config.get("distributed.nanny.pre-spawn-environ") | {
+            key.rpartition(".")[2]: None for key in _SETTINGS if "environ" in key
+        }:
+            if name in environment:
+                os.environ[name] = environment[name]
+            else:
+                os.environ.pop(name, None)

@@ -1,0 +1,1 @@
+"""The stages of a build, and what is done with a built collection."""

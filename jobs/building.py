@@ -1,0 +1,174 @@
+"""A build: the stages in order, and then the manifest."""
+
+import errno
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, overload
+
+from cbir import extractor
+from cbir.cluster.progress import Progress
+from cbir.cluster.runner import Runner
+from cbir.errors import CbirError, UsageError
+from cbir.jobs import borrowing
+from cbir.jobs.collection import Collection
+from cbir.jobs.encode import encode
+from cbir.jobs.extract import extract
+from cbir.jobs.graph import graph
+from cbir.jobs.index import index
+from cbir.jobs.preflight import checked_client
+from cbir.jobs.scan import scan
+from cbir.jobs.snapshot import Snapshot
+from cbir.jobs.tasks import Build
+from cbir.jobs.train import train
+from cbir.jobs.wording import amount, left_out
+from cbir.options import PRESETS, STAGES, Options, checked, one_of
+from cbir.storage import locations, lock, publishing, tables
+from cbir.storage import workspace as records
+from cbir.storage.listing import Listing, list_images, locate
+from cbir.storage.locations import Place
+from cbir.storage.store import Store
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_STAGES: dict[str, Callable[[Build], None]] = dict(
+    zip(STAGES, (scan, extract, train, encode, index, graph), strict=True)
+)
+
+
+@overload
+def build(images: Place, workspace: Place, *, until: None = None, **more: Any) -> Collection: ...
+@overload
+def build(images: Place, workspace: Place, *, until: str, **more: Any) -> Collection | None: ...
+def build(  # type: ignore[misc]
+    images: Place,
+    workspace: Place,
+    *,
+    until: str | None = None,
+    preset: str | None = None,
+    config: Place | None = None,
+    options: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    cluster: Place | None = None,
+    client: "Client | None" = None,
+    vocabulary: Place | None = None,
+    retry_skipped: bool = False,
+    accept_losses: bool = False,
+    progress: bool = True,
+) -> Collection | None:
+    """Make `workspace` a searchable collection of `images`, doing only what is missing.
+
+    Args:
+        images: A folder, an fsspec URL, or a list of paths in a text, CSV or Parquet file.
+        workspace: A folder or an fsspec URL: new, empty, or an earlier build's.
+        until: The stage to stop after. Before the last one, the result is None.
+        preset: A named set of options, such as "upright".
+        config: A TOML file of options, which overrides the preset.
+        options: Such as {"extract.features": 2000}, which override both. All three stay with
+            the workspace until they are changed.
+        workers: The size of the local cluster. By default it follows the cores and memory.
+        cluster: A scheduler's address, a scheduler file, or a TOML spec of a cluster to start.
+        client: A Dask client of the caller's own, which is left open.
+        vocabulary: Another workspace, whose model is used instead of learning one.
+        retry_skipped: Try again the files that were found to be bad.
+        accept_losses: Go on even if most files have gone, or cannot be read.
+        progress: Whether to report on standard error.
+    """
+    last = STAGES.index(one_of(until or STAGES[-1], STAGES, "stage"))
+    if sum(choice is not None for choice in (workers, cluster, client)) > 1:
+        raise UsageError("Give only one of workers, cluster and client.")
+    if workers is not None and not 1 <= workers <= 1024:
+        raise UsageError(f"workers must be from 1 to 1024, not {workers}.")
+    settings = dict(PRESETS[one_of(preset, PRESETS, "preset")]) if preset else {}
+    settings |= checked(tables.read_toml(config) if config else {}) | checked(options or {})
+    lender = Snapshot(Store(vocabulary)) if vocabulary else None
+    settings = borrowing.settings_with(lender, settings) if lender else settings
+
+    store, reporter, started = Store(workspace), Progress(progress), time.monotonic()
+    try:
+        records.require_usable(store)
+        plan = records.read_plan(store)
+        Options().updated(plan.options if plan else {}).updated(settings)  # before anything is made
+        listing = _listing(images, had_images=plan is not None)
+        needed = {
+            "IMAGES": [locate(listing.root, path) for path in islice(listing.files, 5)],
+            "WORKSPACE": [f"{store.url}/{records.IDENTITY}"],
+        }
+        connect = partial(checked_client, client, cluster, workers, needed, reporter)
+        records.establish(store)
+        with lock.building(store) as confirm_hold, closing(Runner(connect, reporter)) as runner:
+            plan = records.read_plan(store) or records.Plan()
+            chosen = Options().updated(plan.options).updated(settings)
+            given = retry_skipped, accept_losses
+            job = Build(store, plan, chosen, listing, runner, reporter, store.finished(), *given)
+            for name in STAGES[: last + 1]:
+                if name == "train" and lender:
+                    borrowing.borrow(job, lender)
+                _run_stage(job, name)
+                confirm_hold()
+            runner.close()
+            if last == len(STAGES) - 1:
+                _publish(job)
+    except OSError as error:
+        raise _failure(store, error) from error
+    _summarise(job, STAGES[last], time.monotonic() - started)
+    return Collection(workspace) if last == len(STAGES) - 1 else None
+
+
+def _listing(images: Place, had_images: bool) -> Listing:
+    shown = locations.redacted(locations.normalised(images))
+    advice = (
+        " Nothing was changed. Is its disk mounted? --accept-losses confirms a loss of most "
+        "files, but some must be left."
+    ) * had_images
+    try:
+        listing = list_images(images)
+    except OSError as error:
+        raise CbirError(f"Cannot list {shown}: {locations.describe(error)}.{advice}") from error
+    if not listing.files:
+        failures = [
+            f" {path!r}: {why}." for path, why in (listing.absent | listing.blocked).items()
+        ]
+        raise CbirError(f"There are no images in {shown}.{''.join(failures[:1])}{advice}")
+    return listing
+
+
+def _run_stage(job: Build, name: str) -> None:
+    start, computed = time.monotonic(), job.computed
+    _STAGES[name](job)
+    if job.computed > computed:
+        seconds = job.plan.seconds.get(name, 0) + time.monotonic() - start
+        job.plan.seconds[name] = round(seconds, 2)
+    job.plan.finished.append(name)
+    job.save_plan()
+
+
+def _publish(job: Build) -> None:
+    segments = [segment for batch in job.segments for segment in batch]
+    job.plan.published = True
+    manifest = records.Manifest(job.plan, extractor.VERSION, job.roles, segments)
+    publishing.publish(job.store, manifest, list(job.kept.values()), job.done)
+    job.save_plan()
+
+
+def _failure(store: Store, error: OSError) -> CbirError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return CbirError(
+            f"There is no space left to write to {store}: {locations.describe(error)}. Finished "
+            "work is kept, and so is any earlier collection. Make room and build again."
+        )
+    return CbirError(f"The build of {store} stopped: {locations.redacted(str(error))}")
+
+
+def _summarise(job: Build, last: str, seconds: float) -> None:
+    for line in left_out(job.report, most=10) if job.report else ():
+        job.progress.say(line)
+    if last != STAGES[-1]:
+        job.progress.say(f"Stopped after {last}, in {seconds:.1f} s.")
+        return
+    state = f"is built, in {seconds:.1f} s" if job.computed else "is up to date"
+    counts = f"{amount(job.report['images'], 'image')}, {amount(job.report['features'], 'feature')}"
+    job.progress.say(f"{job.store} {state}: {counts}.")

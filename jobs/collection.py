@@ -1,0 +1,107 @@
+"""A built collection, as Python programs use it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import cv2
+
+from cbir.errors import CbirError, UsageError
+from cbir.jobs.query import Query, Source
+from cbir.jobs.results import Results
+from cbir.jobs.search import search
+from cbir.jobs.snapshot import Snapshot
+from cbir.recipe import Recipe
+from cbir.storage import locations
+from cbir.storage.ahead import ahead
+from cbir.storage.store import DamageError, Store
+
+Request = tuple[Source, Sequence[float] | None]
+
+
+class Collection:
+    """A workspace, opened for searching. Threads may share one."""
+
+    def __init__(self, workspace: locations.Place) -> None:
+        self.snapshot = Snapshot(Store(workspace))
+
+    def __repr__(self) -> str:
+        return f"<Collection of {len(self):,} images in {self.snapshot.store}>"
+
+    def __len__(self) -> int:
+        return int(self.snapshot.directory.alive.sum())
+
+    @property
+    def paths(self) -> list[str]:
+        """The indexed images."""
+        return sorted(self.snapshot.directory.ids)
+
+    def refresh(self) -> bool:
+        """Move on to the latest complete build. Returns whether that was a change."""
+        latest = Snapshot(self.snapshot.store)
+        changed = latest.manifest != self.snapshot.manifest
+        if changed:
+            self.snapshot = latest
+        return changed
+
+    def search(
+        self,
+        image: Source,
+        box: Sequence[float] | None = None,
+        top: int = 20,
+        *,
+        method: str | None = None,
+        verify: int | None = None,
+        expand: str | None = None,
+    ) -> Results:
+        """Find the pictures of what is in `image`, or in a box on it.
+
+        Args:
+            image: A path or URL, a file's bytes, a Pillow image, or a grey or RGB array.
+            box: x1, y1, x2, y2 in pixels of the full-size image as a viewer shows it.
+            top: The most hits to return.
+            method: "asmk", the default, or "vlad".
+            verify: How many of the best to check geometrically: 200 for "asmk", otherwise 0.
+            expand: "diffusion", the default for "asmk", or "none".
+        """
+        recipe = Recipe.of(method, verify, expand)
+        if top < 1:
+            raise UsageError(f"top must be 1 or more, not {top}.")
+        while True:
+            snapshot = self.snapshot
+            try:
+                return search(snapshot, Query(snapshot, image, box), recipe, top)
+            except DamageError:
+                # Two builds since this one was opened will have cleared its files away.
+                if not self.refresh() and self.snapshot is snapshot:
+                    raise
+
+    def search_many(self, requests: Iterable[Request], **how: Any) -> Iterator[Results | CbirError]:
+        """Search for each image and box, on every core, with the arguments of `search`.
+
+        Yields in order. A query that fails yields its error, and the others go on.
+        """
+
+        def attempt(request: Request) -> Results | CbirError:
+            try:
+                return self.search(*request, **how)
+            except CbirError as error:
+                return error
+
+        return (answer.result() for answer in ahead(attempt, requests, cv2.getNumberOfCPUs()))
+
+    def info(self) -> dict[str, Any]:
+        """What `cbir info --json` prints."""
+        from cbir.jobs.info import info
+
+        return info(self.snapshot.store.url)
+
+    def draw(self, searches: Sequence[tuple[Source, Results]], path: locations.Place) -> None:
+        """Save a picture of each query image beside its results, with the matches outlined."""
+        from cbir.jobs.sheets import save_results
+
+        save_results(self.snapshot, searches, path)
+
+
+def open(workspace: locations.Place) -> Collection:
+    """Open a workspace, a folder or an fsspec URL, for searching. Its images are not needed."""
+    return Collection(workspace)

@@ -1,0 +1,175 @@
+"""The extract stage: each shard's images become features, thumbnails and sizes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from cbir import extractor
+from cbir.errors import CbirError
+from cbir.features import pack_frames
+from cbir.jobs.tasks import Build, Task, key_of, task
+from cbir.options import ExtractOptions
+from cbir.storage import formats, locations, pictures
+from cbir.storage.ahead import ahead
+from cbir.storage.catalogue import Entry
+from cbir.storage.fetching import fetch
+from cbir.storage.listing import locate
+from cbir.storage.outputs import Output
+from cbir.storage.shards import Extracted, Shard, ShardReader, write_extracted
+from cbir.storage.store import Store, checksum
+
+_STEP = "extract/shard"
+# Why a file is skipped. Only one that could not be read is tried again by the next build.
+BAD, UNREAD, NOT_AN_IMAGE = "bad", "unread", "other"
+_FETCHERS = 3  # threads that read the next files while one is worked on
+_FEW_BAD = 10  # so many undecodable files never fail a build, even if they are most of it
+
+
+def extraction_key(shard: str, options: ExtractOptions) -> str:
+    return key_of(_STEP, shard, options)
+
+
+def extract(build: Build) -> None:
+    options = build.options.extract
+
+    def work(name: str, entries: list[Entry], donors: Sequence[Output], **more: Any) -> Task:
+        given = {"root": build.listing.root, "entries": entries, "donors": donors, **more}
+        return task(_STEP, _extract, name, options, weight=len(entries), **given)
+
+    def donors(name: str) -> list[Output]:
+        keys = (extraction_key(donor, options) for donor in build.plan.donors.get(name, ()))
+        return [build.done[key] for key in keys if key in build.done]
+
+    def one_by_one(name: str, entries: list[Entry]) -> Output:
+        """Find the images that crash a worker, and make their shard from the others."""
+        singles = [work(f"{name}/{entry.id}", [entry], donors(name)) for entry in entries]
+        outputs = build.attempt("extract singly", "images", singles)
+        crashed = [entry.id for entry, output in zip(entries, outputs, strict=True) if not output]
+        return build.run_one(
+            "extract", work(name, entries, [*filter(None, outputs)], crashed=crashed)
+        )
+
+    tasks = [work(name, entries, donors(name)) for name, entries in build.entries.items()]
+    outputs = build.attempt("extract", "images", tasks)
+    for (name, entries), output in zip(build.entries.items(), outputs, strict=True):
+        build.shards[name] = Shard(output or one_by_one(name, entries))
+        build.keep(build.shards[name].features)
+    build.plan.donors = {}
+    _take_stock(build)
+
+
+def _extract(
+    store: Store,
+    folder: Path,
+    shard: str,
+    options: ExtractOptions,
+    *,
+    root: str,
+    entries: list[Entry],
+    donors: Sequence[Output],
+    crashed: Sequence[int] = (),
+) -> dict[str, Any]:
+    images: dict[int, Extracted] = {}
+    skipped = dict.fromkeys(crashed, (BAD, "it crashes the worker that decodes it"))
+    many_frames: set[int] = set()
+    for donor in donors:
+        images |= {image.id: image for image in ShardReader(store, Shard(donor)).extracted()}
+        skipped |= {image: (kind, reason) for image, kind, reason in donor.summary["skipped"]}
+        many_frames.update(donor.summary["many_frames"])
+
+    todo = [entry for entry in entries if entry.id not in images and entry.id not in skipped]
+    files = ahead(lambda entry: fetch(locate(root, entry.path), entry.size), todo, _FETCHERS)
+    for entry, file in zip(todo, files, strict=True):
+        loaded = _load(entry, file, options)
+        if isinstance(loaded[0], pictures.Picture):
+            images[entry.id] = _describe(entry.id, loaded[0], loaded[1], options)
+            many_frames.update([entry.id] if loaded[0].has_more_frames else [])
+        else:
+            skipped[entry.id] = (loaded[0], loaded[1])
+
+    ours = [images[entry.id] for entry in entries if entry.id in images]
+    write_extracted(folder, ours)
+    return {
+        "ids": [image.id for image in ours],
+        "counts": [len(image.frames) for image in ours],
+        "skipped": [[e.id, *skipped[e.id]] for e in entries if e.id not in images],
+        "many_frames": [image.id for image in ours if image.id in many_frames],
+    }
+
+
+def _load(
+    entry: Entry, fetched: Future[IO[bytes]], options: ExtractOptions
+) -> tuple[pictures.Picture | str, str]:
+    """The picture and the file's checksum; or the kind of failure and its reason."""
+    try:
+        with fetched.result() as file:
+            picture = pictures.decode(file, partial(extractor.working_scale, options=options))
+            file.seek(0)
+            return picture, checksum(file)
+    except pictures.NotAnImageError as error:
+        return BAD if formats.is_named_as_image(entry.path) else NOT_AN_IMAGE, str(error)
+    except pictures.BadImageError as error:
+        return BAD, str(error)
+    except Exception as error:  # each remote file system has errors of its own
+        return UNREAD, _unread(locations.describe(error))
+
+
+def _unread(cause: str) -> str:
+    return f"could not be read, and will be tried again: {cause}"
+
+
+def _describe(
+    image: int, picture: pictures.Picture, content: str, options: ExtractOptions
+) -> Extracted:
+    grey, _ = picture.grey(extractor.working_scale(*picture.size, options))
+    features = extractor.extract(grey, options)
+    return Extracted(
+        image,
+        content,
+        picture.size,
+        (grey.shape[1], grey.shape[0]),
+        picture.orientation,
+        picture.thumbnail(),
+        pack_frames(features.frames, max(grey.shape)),
+        features.descriptors,
+    )
+
+
+def _take_stock(build: Build) -> None:
+    """Settle which images make up the collection, and stop if too few do."""
+    listing = build.listing
+    paths = {entry.id: entry.path for entries in build.entries.values() for entry in entries}
+    failures = [(path, UNREAD, _unread(cause)) for path, cause in listing.blocked.items()]
+    failures += [(path, UNREAD, cause) for path, cause in listing.absent.items()]
+    others, features, many_frames = Counter(listing.others), 0, 0
+    for shard in build.shards.values():
+        summary = shard.features.summary
+        for image, count in zip(summary["ids"], summary["counts"], strict=True):
+            if image in paths:
+                build.indexed[image] = paths[image]
+                features += count
+        many_frames += sum(image in paths for image in summary["many_frames"])
+        failures += [(paths[i], kind, why) for i, kind, why in summary["skipped"] if i in paths]
+    others.update(formats.extension(path) for path, kind, _ in failures if kind == NOT_AN_IMAGE)
+    failures = sorted(failure for failure in failures if failure[1] != NOT_AN_IMAGE)
+    build.report = {
+        "images": len(build.indexed),
+        "features": features,
+        "skipped": [{"path": path, "reason": reason} for path, _, reason in failures],
+        "other_files": dict(sorted(others.items())),
+        "many_frames": many_frames,
+    }
+
+    root = locations.redacted(listing.root)
+    example = f" For example, {failures[0][0]!r}: {failures[0][2]}." if failures else ""
+    if not build.indexed:
+        raise CbirError(f"No file in {root} could be read as an image.{example}")
+    failed = len(failures) if len(failures) > _FEW_BAD else sum(f[1] == UNREAD for f in failures)
+    if failed > len(build.indexed) and not build.accept_losses:
+        raise CbirError(
+            f"Most files in {root} failed: {len(failures):,}, against {len(build.indexed):,} read."
+            f"{example} To build from the rest, pass --accept-losses."
+        )

@@ -1,0 +1,143 @@
+"""The graph stage: every image retrieves candidates, and is verified against them.
+
+A batch's images look in all batches up to their own. Edges are undirected, so earlier images
+gain their edges to later ones with nothing rewritten.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbir import asmk
+from cbir.graph import adjacency, edges_of
+from cbir.jobs.index import removed_ids, with_words_only
+from cbir.jobs.tasks import Build, image_count, key_of, runs, task
+from cbir.options import GraphOptions
+from cbir.ranking import best
+from cbir.storage.directory import Directory
+from cbir.storage.edges import read_edges, write_edges
+from cbir.storage.outputs import Output, digest
+from cbir.storage.records import read_record, read_vocabulary, write_record
+from cbir.storage.shards import Shard, ShardReader
+from cbir.storage.store import Store
+from cbir.verification import EDGE_INLIERS, Fit, Verifier
+from cbir.vocabulary import Quantised
+
+_SHARDS_A_BLOCK = 8  # of queries, in one retrieval task
+_EDGES_A_PAIR = 3
+
+
+def graph(build: Build) -> None:
+    options, directory = build.options.graph, build.roles["directory"]
+    keys, segments = [], []
+    retrievals, waiting = [], []
+    for batch, own in zip(build.plan.batches, build.segments, strict=True):
+        segments += own
+        scope = digest(segments)
+        images = sum(segment.summary["images"] for segment in segments)
+        for block in runs([with_words_only(build.shards[name]) for name in batch], _SHARDS_A_BLOCK):
+            wanted = [key_of("graph/edges", shard, scope, options) for shard in block]
+            keys += wanted
+            if any(key not in build.done for key in wanted):
+                common = block, build.roles["idf"], images, options
+                how: dict[str, Any] = {"weight": image_count(*block), "directory": directory}
+                tasks = [task("graph/candidates", _retrieve, s, *common, **how) for s in segments]
+                retrievals += tasks
+                waiting += [(shard, scope, [work.key for work in tasks]) for shard in block]
+    build.run("graph retrieve", "queries", retrievals)
+
+    verifications = [
+        task(
+            "graph/edges",
+            _verify,
+            *(shard, scope, options),
+            weight=image_count(shard),
+            candidates=[build.done[key] for key in found],
+            model=build.roles["vocabulary"],
+            directory=directory,
+        )
+        for shard, scope, found in waiting
+    ]
+    build.run("graph verify", "images", verifications)
+    edges = [build.done[key] for key in keys]
+    linking = task(
+        "graph/adjacency", _link, edges, removed_ids(build), build.plan.next_id, directory=directory
+    )
+    build.keep(*edges, adjacency=build.run_one("graph link", linking))
+
+
+def _retrieve(
+    store: Store,
+    folder: Path,
+    segment: Output,
+    block: Sequence[Shard],
+    weights: Output,
+    images: int,
+    options: GraphOptions,
+    *,
+    directory: Output,
+) -> None:
+    """Each query's best candidates within one segment."""
+    arrays, idf = store.arrays(segment), store.arrays(weights)["idf"]
+    inverted, ids = read_record(arrays, asmk.InvertedFile), arrays["ids"]
+    alive = Directory(store, directory).alive[ids]
+    queries = np.array([i for shard in block for i in shard.features.summary["ids"]], np.int32)
+    found = np.zeros((len(queries), options.candidates), np.int32)
+    scores = np.zeros(found.shape, np.float32)
+    readers = (ShardReader(store, shard) for shard in block)
+    words = (reader.summed(row) for reader in readers for row in range(len(reader.ids)))
+    for row, (image, query) in enumerate(zip(queries, words, strict=True)):
+        query = asmk.within_budget(query, idf, images, options.postings)
+        similarity = asmk.score(inverted, query, idf) * (alive & (ids != image))
+        ranking = best(ids, similarity, options.candidates)
+        found[row, : len(ranking.images)], scores[row, : len(ranking.images)] = ranking
+    write_record(folder, queries=queries, found=found, scores=scores)
+
+
+def _verify(
+    store: Store,
+    folder: Path,
+    shard: Shard,
+    scope: str,
+    options: GraphOptions,
+    *,
+    candidates: Sequence[Output],
+    model: Output,
+    directory: Output,
+) -> None:
+    """Verify a shard's images against their best candidates from all the segments."""
+    reader, others = ShardReader(store, shard), Directory(store, directory)
+    vocabulary, parts = read_vocabulary(store, model), [store.arrays(c) for c in candidates]
+    rows = np.isin(parts[0]["queries"], reader.ids)
+    found, scores = (
+        np.hstack([part[name][rows] for part in parts]) for name in ("found", "scores")
+    )
+    words = reader.words()
+
+    def fits() -> Iterator[tuple[int, int, Fit]]:
+        for row, (image, span) in enumerate(zip(reader.ids.tolist(), reader.spans(), strict=True)):
+            points = vocabulary.projection.apply(reader.descriptors[span])
+            signed = Quantised(vocabulary, points, words[span]).residuals().each()
+            verifier = Verifier(reader.view(row)._replace(signed=signed))
+            for other in best(found[row], scores[row], options.candidates).images.tolist():
+                for fit in islice(verifier.fits(others.view(other), EDGE_INLIERS), _EDGES_A_PAIR):
+                    yield image, other, fit
+
+    write_edges(folder, edges_of(fits()))
+
+
+def _link(
+    store: Store,
+    folder: Path,
+    edges: list[Output],
+    removed: list[int],
+    count: int,
+    *,
+    directory: Output,
+) -> dict[str, Any]:
+    linked = adjacency(read_edges(store, edges), Directory(store, directory).alive)
+    write_record(folder, linked)
+    return {"edges": len(linked.inliers)}

@@ -1,0 +1,46 @@
+"""What a workspace holds, whether its build is complete or not."""
+
+from collections import Counter
+from typing import Any
+
+from cbir.options import STAGES
+from cbir.storage import locations, publishing, workspace
+from cbir.storage.directory import Directory
+from cbir.storage.store import Store
+
+
+def info(place: locations.Place) -> dict[str, Any]:
+    store = Store(place)
+    workspace.require_workspace(store)
+    manifest = workspace.read_manifest(store)
+    if manifest:
+        plan, outputs = manifest.plan, publishing.inventory(store, manifest)
+        facts = Directory(store, manifest.outputs["directory"]).report | {
+            "words": manifest.outputs["vocabulary"].summary["words"],
+            "edges": manifest.outputs["adjacency"].summary["edges"],
+        }
+    else:
+        plan, outputs = workspace.read_plan(store) or workspace.Plan(), store.finished().values()
+        extracted = {i for o in outputs if o.stage == "extract" for i in o.summary["ids"]}
+        facts = {"images": 0, "features": 0, "skipped": [], "other_files": {}, "many_frames": 0}
+        facts |= {"files": plan.next_id, "extracted": len(extracted)}
+    sizes: Counter[str] = Counter()
+    for output in outputs:
+        sizes[output.stage] += output.size
+    return {
+        "complete": manifest is not None,
+        **facts,
+        "bytes": sizes.total(),
+        "stages": {
+            stage: {
+                "finished": stage in plan.finished,
+                "bytes": sizes[stage],
+                "seconds": plan.seconds.get(stage, 0),
+            }
+            for stage in STAGES
+        },
+        "batches": len(plan.batches),
+        "images_root": plan.images,
+        "vocabulary_from": plan.vocabulary_from or None,
+        "options": plan.options,
+    }

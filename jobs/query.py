@@ -1,0 +1,133 @@
+"""A query: an image and a box on it, turned into features."""
+
+import io
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import IO
+
+import numpy as np
+from PIL import Image
+
+from cbir import extractor
+from cbir.errors import CbirError, UsageError
+from cbir.features import pack_frames
+from cbir.jit import Array
+from cbir.jobs.snapshot import Snapshot
+from cbir.signatures import Residuals
+from cbir.storage import locations, pictures
+from cbir.storage.listing import locate
+from cbir.verification import View
+
+Source = locations.Place | bytes | Image.Image | Array
+Box = tuple[float, float, float, float]
+
+_MARGIN = 32  # working pixels round the box, so that features at its edge see their surroundings
+_PATHS = 6  # kept at each level of the tree
+
+
+class Query:
+    def __init__(self, snapshot: Snapshot, source: Source, box: Sequence[float] | None) -> None:
+        self._snapshot = snapshot
+        self.name = name_of(source)
+        options = snapshot.options.extract
+        wanted = None if box is None else checked_box(box)
+
+        def scale(width: int, height: int) -> float:
+            whole = extractor.working_scale(width, height, options)
+            if wanted is None:
+                return whole
+            x1, y1, x2, y2 = self._within(wanted, width, height)
+            return extractor.box_scale(x2 - x1, y2 - y1, whole, options)
+
+        picture = load(snapshot, source, scale, colour=False)
+        self.box = self._within(wanted or (0, 0, *picture.size), *picture.size)
+        factor = scale(*picture.size)
+        around = np.add(self.box, np.array([-1, -1, 1, 1]) * _MARGIN / factor)
+        window = tuple(around.clip(0, np.tile(picture.size, 2)))
+        grey, shown = picture.grey(factor, None if wanted is None else window)
+        features = extractor.extract(grey, options)
+
+        zoom = np.array(grey.shape[::-1]) / (shown[2:] - shown[:2])
+        low, high = (np.reshape(self.box, (2, 2)) - shown[:2]) * zoom
+        inside = ((features.frames[:, :2] >= low) & (features.frames[:, :2] <= high)).all(axis=1)
+        self.features = features.take(inside)
+        self._side = float(max(grey.shape))
+        self.bounds = np.concatenate([low, high]) / self._side  # the box, as verification sees it
+
+    def _within(self, box: Box, width: int, height: int) -> Box:
+        """A box may overhang the image, as one that is dragged often does."""
+        x1, y1, x2, y2 = np.clip(box, 0, (width, height, width, height)).tolist()
+        if x1 >= x2 or y1 >= y2:
+            raise UsageError(
+                f"The box {','.join(f'{v:g}' for v in box)} lies outside {self.name}, "
+                f"which is {width}×{height} pixels."
+            )
+        if x2 - x1 < 2 and y2 - y1 < 2 and min(width, height) > 2:
+            raise UsageError(
+                "The box is smaller than two pixels. Give it in pixels, not fractions."
+            )
+        return x1, y1, x2, y2
+
+    @property
+    def corners(self) -> Array:
+        """Of `bounds`, clockwise from the top left."""
+        corners: Array = self.bounds[[[0, 1], [2, 1], [2, 3], [0, 3]],]
+        return corners
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        return self._snapshot.vocabulary.quantise(self.features.descriptors, _PATHS).residuals()
+
+    @cached_property
+    def view(self) -> View:
+        return View(
+            pack_frames(self.features.frames, self._side), self.residuals.each(), self._side
+        )
+
+
+def checked_box(box: Sequence[float | str]) -> Box:
+    try:
+        x1, y1, x2, y2 = map(float, box)
+    except (ValueError, TypeError):
+        raise UsageError(f"A box is four numbers, X1,Y1,X2,Y2, not {box!r}.") from None
+    if not (x1 < x2 and y1 < y2):
+        raise UsageError(
+            f"The box {x1:g},{y1:g},{x2:g},{y2:g} is empty. Give its top left corner and then its "
+            "bottom right, not a width and height."
+        )
+    return x1, y1, x2, y2
+
+
+def name_of(source: Source) -> str:
+    named = isinstance(source, str | os.PathLike)
+    return locations.redacted(os.fspath(source)) if named else "the query image"  # type: ignore[arg-type]
+
+
+def load(
+    snapshot: Snapshot, source: Source, scale: pictures.Scale, colour: bool = True
+) -> pictures.Picture:
+    """Decode a path or URL, a file's bytes, a Pillow image, or a grey or RGB array."""
+    if isinstance(source, np.ndarray):
+        try:
+            source = Image.fromarray(source)
+        except (TypeError, ValueError):
+            raise UsageError("An array must be grey, or RGB of type uint8.") from None
+    if isinstance(source, Image.Image):
+        return pictures.from_pillow(source)
+    try:
+        with io.BytesIO(source) if isinstance(source, bytes) else _open(snapshot, source) as file:
+            return pictures.decode(file, scale, colour)
+    except OSError as error:
+        raise CbirError(f"Cannot read {name_of(source)}: {locations.describe(error)}.") from error
+    except pictures.BadImageError as error:
+        raise CbirError(f"Cannot use {name_of(source)}: {error}.") from error
+
+
+def _open(snapshot: Snapshot, place: locations.Place) -> IO[bytes]:
+    """A path that leads nowhere may be one that a search printed, which is relative to IMAGES."""
+    path = locations.normalised(place)
+    missing = not locations.is_remote(path) and not os.path.exists(path)
+    if missing and os.fspath(place) in snapshot.directory.ids:
+        path = locate(snapshot.manifest.plan.images, os.fspath(place))
+    return io.BytesIO(locations.read_bytes(path)) if locations.is_remote(path) else open(path, "rb")

@@ -1,0 +1,88 @@
+"""A random sample of the collection's descriptors, and dask-ml's mini-batch k-means over it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbir.jit import Array
+from cbir.jobs.tasks import Build, evenly, feature_count, runs, task
+from cbir.sift import PACKED_BYTES
+from cbir.storage.descriptors import read_descriptors, write_descriptors
+from cbir.storage.outputs import Output
+from cbir.storage.store import Store
+from cbir.vocabulary import TreeShape, tree_shape
+
+_A_WORD = 12  # descriptors sampled for each word; more did not make search more accurate
+_LEAST = 100_000
+_THINNEST = 1 / 16  # rather than sample more thinly than this, some shards are not read at all
+_A_PART, _MOST_PARTS = 2**16, 64
+_HEAD = 2**16  # descriptors that the small models are learned from
+_MINI_BATCH = 4096
+
+
+class Sample:
+    """Drawn when first asked for, in parts that are each shuffled."""
+
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self._features = feature_count(*build.shards.values())
+        self.shape: TreeShape = tree_shape(self._features, build.options.vocabulary)
+
+    @cached_property
+    def parts(self) -> list[Output]:
+        wanted = max(self.shape.words * _A_WORD, _LEAST)
+        shards = [shard for shard in self._build.shards.values() if feature_count(shard)]
+        shards = shards or list(self._build.shards.values())
+        shards = evenly(shards, wanted / max(self._features, 1) / _THINNEST)
+        share = min(1, wanted / max(feature_count(*shards), 1))
+        count = min(wanted // _A_PART, _MOST_PARTS)
+        groups = runs([shard.features for shard in shards], -(-len(shards) // count))
+        tasks = [task("train/sample", _draw, g, share, weight=len(g)) for g in groups]
+        return self._build.run("train sample", "shards", tasks)
+
+
+def _draw(store: Store, folder: Path, shards: Sequence[Output], share: float) -> dict[str, Any]:
+    rng = np.random.default_rng(0)
+    drawn = []
+    for shard in shards:
+        descriptors = read_descriptors(store, shard)
+        drawn.append(descriptors[rng.random(len(descriptors)) < share])
+    sample = np.concatenate(drawn)
+    if not len(sample):  # even a collection of blank images needs a model
+        sample = np.zeros((1, PACKED_BYTES), np.uint8)
+    write_descriptors(folder, sample[rng.permutation(len(sample))])
+    return {"rows": len(sample)}
+
+
+def head(store: Store, parts: Sequence[Output]) -> Array:
+    """A small, shuffled sample of the whole sample."""
+    share = _HEAD / sum(part.summary["rows"] for part in parts)
+    rows = np.concatenate(
+        [read_descriptors(store, p)[: 1 + int(share * p.summary["rows"])].copy() for p in parts]
+    )
+    return rows[np.random.default_rng(0).permutation(len(rows))]
+
+
+def mini_batch_kmeans(descriptors: Array, prepare: Callable[[Array], Array], count: int) -> Array:
+    """At most `count` centres for packed descriptors, in the space that `prepare` puts them in.
+
+    Each step needs the one before, so the fit runs within one task rather than across workers.
+    """
+    import dask
+    import dask.array as da
+    from dask_ml.wrappers import Incremental
+    from sklearn.cluster import MiniBatchKMeans
+
+    count = min(count, len(descriptors))
+    points = da.from_array(
+        prepare(descriptors), chunks=(max(_MINI_BATCH, 3 * count), -1), name=False
+    )
+    model = Incremental(
+        MiniBatchKMeans(count, random_state=0, n_init=1, compute_labels=False), shuffle_blocks=False
+    )
+    with dask.config.set(scheduler="synchronous"):
+        model.fit(points)
+    return np.array(model.estimator_.cluster_centers_, np.float32)

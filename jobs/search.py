@@ -1,0 +1,101 @@
+"""A search: rank, verify the best, follow the object through the graph, and outline the matches."""
+
+import numpy as np
+
+from cbir.diffusion import Reached, Seeds, diffuse
+from cbir.homography import project
+from cbir.jit import Array
+from cbir.jobs.methods import RANKERS
+from cbir.jobs.query import Query
+from cbir.jobs.results import Hit, Match, Results
+from cbir.jobs.snapshot import Snapshot
+from cbir.ranking import Ranking
+from cbir.recipe import Recipe
+from cbir.verification import MATCH_INLIERS, Fit, Verifier
+
+_HINT_INLIERS = 6  # too few for a match, but enough to raise an image in the ranking
+_LEADER = 0.8  # of the best match's inliers: diffusion may not displace an image with so many
+# Scores from 0 to 1 are stacked in tiers, one above another.
+_HINTED, _MATCHED, _LEADING = 1, 2, 3
+
+
+def search(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> Results:
+    hits: tuple[Hit, ...] = ()
+    if len(query.features.frames):
+        ranking = RANKERS[recipe.method](snapshot, query, max(top, recipe.verify))
+        fits = verify(snapshot, query, ranking.images[: recipe.verify])
+        reached = _follow(snapshot, query, fits) if fits and recipe.expand == "diffusion" else None
+        hits = _hits(snapshot, query, _scores(ranking, fits, reached), fits, reached, top)
+    return Results(query.name, query.box, len(query.features.frames), recipe.verify > 0, hits)
+
+
+def verify(snapshot: Snapshot, query: Query, images: Array) -> dict[int, Fit]:
+    """The best fit of each image that has one."""
+    if not len(images):
+        return {}
+    verifier, view = Verifier(query.view), snapshot.directory.view
+    fits = {
+        image: next(verifier.fits(view(image), _HINT_INLIERS), None) for image in images.tolist()
+    }
+    return {image: fit for image, fit in fits.items() if fit}
+
+
+def _follow(snapshot: Snapshot, query: Query, fits: dict[int, Fit]) -> Reached:
+    inliers = np.array([fit.inliers for fit in fits.values()], np.float32)
+    seeds = Seeds(
+        np.array(list(fits), np.int32),
+        inliers,
+        inliers >= MATCH_INLIERS,
+        np.array([fit.transform for fit in fits.values()]),
+        np.array([fit.extent for fit in fits.values()]),
+    )
+    return diffuse(snapshot.adjacency, seeds, query.bounds)
+
+
+def _scores(ranking: Ranking, fits: dict[int, Fit], reached: Reached | None) -> dict[int, float]:
+    scores = dict(zip(ranking.images.tolist(), ranking.scores.tolist(), strict=True))
+    if not fits:
+        return scores
+    most = max(fit.inliers for fit in fits.values())
+    direct = {image: (fit.inliers + scores[image]) / (most + 1) for image, fit in fits.items()}
+    if reached is None:
+        tiers = {
+            i: _MATCHED if fit.inliers >= MATCH_INLIERS else _HINTED for i, fit in fits.items()
+        }
+        return scores | {image: tier + direct[image] for image, tier in tiers.items()}
+    diffused = (
+        np.where(reached.hops >= 0, _MATCHED, _HINTED) + reached.scores / reached.scores.max()
+    )
+    scores |= dict(zip(reached.images.tolist(), diffused.tolist(), strict=True))
+    leading = max(MATCH_INLIERS, _LEADER * most)
+    return scores | {i: _LEADING + direct[i] for i, fit in fits.items() if fit.inliers >= leading}
+
+
+def _hits(
+    snapshot: Snapshot,
+    query: Query,
+    scores: dict[int, float],
+    fits: dict[int, Fit],
+    reached: Reached | None,
+    top: int,
+) -> tuple[Hit, ...]:
+    directory, hits = snapshot.directory, []
+    links = {}
+    if reached is not None:
+        linked = reached.hops > 0
+        links = dict(zip(reached.images[linked].tolist(), reached.transforms[linked], strict=True))
+    for image in sorted(scores, key=scores.__getitem__, reverse=True)[:top]:
+        fit = fits.get(image)
+        match: Match | None = None
+        region = None
+        if fit and fit.inliers >= MATCH_INLIERS:
+            match, corners = "verified", fit.outline(query.corners)
+        elif image in links:
+            match, corners = "linked", project(links[image], query.corners)
+        if match:
+            region = tuple(map(tuple, (corners * max(directory.size(image))).round(1).tolist()))
+        score, inliers = round(scores[image], 6), fit.inliers if fit else 0
+        hits.append(
+            Hit(directory.path(image), score, match, inliers, region, directory.columns(image))
+        )
+    return tuple(hits)

@@ -1,0 +1,116 @@
+"""Contact sheets: thumbnails in a grid, with outlines and captions."""
+
+import io
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PIL import Image, ImageDraw, ImageFont
+
+from cbir.errors import CbirError, UsageError
+from cbir.jobs.query import Source, load
+from cbir.jobs.results import Hit, Region, Results
+from cbir.jobs.snapshot import Snapshot
+from cbir.jobs.wording import printable
+from cbir.storage import locations
+from cbir.storage.pictures import THUMBNAIL_SIDE
+
+MOST_TILES = 1000
+_COLUMNS, _GAP, _CAPTION = 5, 12, 40
+_GROUND, _TEXT, _DIM = "#16181d", "#f2f2f2", "#9aa0ab"
+_QUERY, _VERIFIED, _LINKED = "#4db8ff", "#3ddc6b", "#ffc233"
+_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG"}
+
+
+class Tile(NamedTuple):
+    image: Image.Image  # no larger than a thumbnail
+    title: str
+    note: str
+    colour: str = _DIM
+    outline: Region | None = None  # in the pixels of `image`
+
+
+def require_savable(path: locations.Place, tiles: int, inputs: Sequence[str] = ()) -> None:
+    if os.path.realpath(path) in map(os.path.realpath, inputs):
+        raise UsageError(f"Saving as {os.fspath(path)} would overwrite the query image.")
+    if os.path.splitext(path)[1].lower() not in _FORMATS:
+        raise UsageError(f"Cannot save as {os.fspath(path)}: the name must end in .jpg or .png.")
+    if tiles > MOST_TILES:
+        raise UsageError(f"A sheet holds {MOST_TILES:,} pictures, not {tiles:,}. Ask for fewer.")
+
+
+def save_results(
+    snapshot: Snapshot, searches: Sequence[tuple[Source, Results]], path: locations.Place
+) -> None:
+    sections = []
+    for source, results in searches:
+        tiles = [_hit_tile(snapshot, hit) for hit in results]
+        matches = len(results.matches)
+        sections.append([_query_tile(snapshot, source, results), *tiles[:matches]])
+        if results.verified:
+            sections.append(tiles[matches:])
+        else:
+            sections[-1] += tiles
+    save(sections, path)
+
+
+def _scaled(region: Region, factor: float) -> Region:
+    return tuple((x * factor, y * factor) for x, y in region)
+
+
+def _query_tile(snapshot: Snapshot, source: Source, results: Results) -> Tile:
+    picture = load(snapshot, source, lambda *size: min(1, 2 * THUMBNAIL_SIDE / max(size)))
+    image = Image.open(io.BytesIO(picture.thumbnail()))
+    x1, y1, x2, y2 = results.box
+    outline = _scaled(((x1, y1), (x2, y1), (x2, y2), (x1, y2)), max(image.size) / max(picture.size))
+    note = "query: no match" if results.verified and not results.matches else "query"
+    return Tile(image, os.path.basename(results.query), note, _QUERY, outline)
+
+
+def _hit_tile(snapshot: Snapshot, hit: Hit) -> Tile:
+    number = snapshot.directory.ids[hit.path]
+    image = Image.open(io.BytesIO(snapshot.directory.thumbnail(number)))
+    if hit.region is None:
+        return Tile(image, hit.path, "only ranked")
+    outline = _scaled(hit.region, max(image.size) / max(snapshot.directory.size(number)))
+    if hit.match == "linked":
+        return Tile(image, hit.path, "linked", _LINKED, outline)
+    return Tile(image, hit.path, f"verified, {hit.inliers:,} inliers", _VERIFIED, outline)
+
+
+def save(sections: Sequence[Sequence[Tile]], path: locations.Place) -> None:
+    """Each section starts on a row of its own."""
+    require_savable(path, sum(map(len, sections)))
+    rows = [s[start : start + _COLUMNS] for s in sections for start in range(0, len(s), _COLUMNS)]
+    heights = [max(tile.image.height for tile in row) for row in rows]
+    width = _GAP + max(map(len, rows), default=1) * (THUMBNAIL_SIDE + _GAP)
+    columns = max(1, -(-(sum(heights) + len(rows) * (_CAPTION + _GAP)) // 60_000))  # JPEG's limit
+    per_column = -(-len(rows) // columns) or 1
+    tops = [
+        _GAP + sum(h + _CAPTION + _GAP for h in heights[n - n % per_column : n])
+        for n in range(len(rows))
+    ]
+    bottom = max((top + h for top, h in zip(tops, heights, strict=True)), default=0)
+    sheet = Image.new("RGB", (width * columns, bottom + _CAPTION + _GAP), _GROUND)
+    for number, (row, top, height) in enumerate(zip(rows, tops, heights, strict=True)):
+        for place, tile in enumerate(row):
+            left = number // per_column * width + _GAP + place * (THUMBNAIL_SIDE + _GAP)
+            _draw(sheet, tile, left, top + height)
+    try:
+        sheet.save(path, _FORMATS[os.path.splitext(path)[1].lower()], quality=88, subsampling=0)
+    except OSError as error:
+        raise CbirError(f"Cannot write {os.fspath(path)}: {locations.describe(error)}.") from error
+
+
+def _draw(sheet: Image.Image, tile: Tile, left: int, baseline: int) -> None:
+    image = tile.image.convert("RGB")
+    if tile.outline:
+        for colour, width in (("black", 5), (tile.colour, 3)):
+            ImageDraw.Draw(image).line([*tile.outline, *tile.outline[:2]], colour, width, "curve")
+    sheet.paste(image, (left, baseline - image.height))
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    title = printable(tile.title)
+    while font.getlength(title) > THUMBNAIL_SIDE:
+        title = "…" + title[2:]
+    pen.text((left, baseline + 4), title, _TEXT, font)
+    pen.text((left, baseline + 21), tile.note, tile.colour, font)

@@ -1,0 +1,75 @@
+"""One complete build of a workspace, with its files opened as search comes to need them."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from cbir import extractor
+from cbir.asmk import InvertedFile
+from cbir.errors import CbirError
+from cbir.graph import Adjacency
+from cbir.jit import Array
+from cbir.options import STAGES, Options
+from cbir.storage import locations, workspace
+from cbir.storage.arrays import Arrays
+from cbir.storage.directory import Directory
+from cbir.storage.records import read_faiss, read_record, read_vocabulary
+from cbir.storage.store import Store
+from cbir.vocabulary import Vocabulary
+
+
+class Segment(NamedTuple):
+    ids: Array  # of its images, in the order of the inverted file's numbers
+    inverted: InvertedFile
+
+
+class Snapshot:
+    def __init__(self, store: Store) -> None:
+        try:
+            workspace.require_workspace(store)
+            manifest = workspace.read_manifest(store)
+            self.store = Store(store.url, workspace.read_damage(store))
+        except OSError as error:
+            raise CbirError(f"Cannot open {store}: {locations.describe(error)}.") from error
+        if manifest is None:
+            finished = (workspace.read_plan(store) or workspace.Plan()).finished
+            missing = next((stage for stage in STAGES if stage not in finished), STAGES[-1])
+            raise CbirError(
+                f"{store} cannot be searched yet: the {missing} stage has not finished. "
+                "Run `cbir build` to the end."
+            )
+        if manifest.extractor != extractor.VERSION:
+            raise CbirError(
+                f"{store} was made by version {manifest.extractor} of the extractor, which this "
+                f"cbir cannot reproduce (it has {extractor.VERSION}). Run `cbir build` again."
+            )
+        self.manifest = manifest
+        self.options = Options().updated(manifest.plan.options)
+        self.directory = Directory(self.store, manifest.outputs["directory"])
+
+    def _arrays(self, role: str) -> Arrays:
+        return self.store.arrays(self.manifest.outputs[role])
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return read_vocabulary(self.store, self.manifest.outputs["vocabulary"])
+
+    @cached_property
+    def idf(self) -> Array:
+        return self._arrays("idf")["idf"]
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        opened = map(self.store.arrays, self.manifest.segments)
+        return [Segment(arrays["ids"], read_record(arrays, InvertedFile)) for arrays in opened]
+
+    @cached_property
+    def adjacency(self) -> Adjacency:
+        return read_record(self._arrays("adjacency"), Adjacency)
+
+    @cached_property
+    def vlad(self) -> Arrays:
+        return self._arrays("vlad")
+
+    @cached_property
+    def faiss(self) -> Any:
+        return read_faiss(self.store, self.manifest.outputs["faiss"])

@@ -1,0 +1,83 @@
+"""Learning what makes an image's one vector: the VLAD codebook, the PCA, and the quantiser."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cbir import sift
+from cbir.jobs import sampling
+from cbir.jobs.encode import full_vectors, with_vectors
+from cbir.jobs.tasks import Build, evenly, image_count, runs, task
+from cbir.options import VladOptions
+from cbir.reduction import learn_reduction
+from cbir.storage.outputs import Output
+from cbir.storage.records import write_faiss, write_record
+from cbir.storage.shards import Shard, ShardReader
+from cbir.storage.store import Store
+
+_PCA_IMAGES = 2048
+_QUANTISER_IMAGES = 50_000
+
+
+def learn_vlad(build: Build, sample: sampling.Sample) -> Output:
+    options = build.options.vlad
+    codebook = build.run_one(
+        "train codebook", task("train/codebook", _codebook, sample.parts, options.centres)
+    )
+    shards = _some_shards(build, 8 * _PCA_IMAGES)
+    step = -(-image_count(*shards) // _PCA_IMAGES)
+    tasks = [
+        task("train/full", _full, group, step, codebook, options, weight=len(group))
+        for group in runs(shards, 4)
+    ]
+    full = build.run("train vectors", "shards", tasks)
+    return build.run_one("train PCA", task("train/vlad", _pca, codebook, full, options))
+
+
+def learn_quantiser(build: Build) -> Output:
+    """The vectors made for this are the ones that the encode stage needs, so none is made twice."""
+    shards = with_vectors(build, "train reduction", _some_shards(build, _QUANTISER_IMAGES))
+    vectors = [shard.vectors for shard in shards]
+    work = task("train/quantiser", _quantiser, vectors, len(build.indexed), build.options.vlad)
+    return build.run_one("train PQ", work)
+
+
+def _some_shards(build: Build, images: int) -> list[Shard]:
+    shards = [shard for shard in build.shards.values() if image_count(shard)]
+    return evenly(shards, images / image_count(*shards))
+
+
+def _codebook(store: Store, folder: Path, parts: Sequence[Output], centres: int) -> None:
+    descriptors = sampling.head(store, parts)
+    write_record(folder, centres=sampling.mini_batch_kmeans(descriptors, sift.unpack, centres))
+
+
+def _full(
+    store: Store,
+    folder: Path,
+    shards: Sequence[Shard],
+    step: int,
+    codebook: Output,
+    options: VladOptions,
+) -> None:
+    model = store.arrays(codebook)
+    vectors = [full_vectors(ShardReader(store, shard), model, options, step) for shard in shards]
+    write_record(folder, vectors=np.concatenate(vectors))
+
+
+def _pca(
+    store: Store, folder: Path, codebook: Output, parts: Sequence[Output], options: VladOptions
+) -> None:
+    vectors = np.concatenate([store.arrays(part)["vectors"] for part in parts])
+    reduction = learn_reduction(vectors[vectors.any(axis=1)], options.dimensions)
+    write_record(folder, reduction, centres=store.arrays(codebook)["centres"])
+
+
+def _quantiser(
+    store: Store, folder: Path, parts: Sequence[Output], images: int, options: VladOptions
+) -> None:
+    from cbir import pq
+
+    vectors = np.concatenate([store.arrays(part)["vectors"] for part in parts]).astype(np.float32)
+    write_faiss(folder, pq.train(vectors[vectors.any(axis=1)], images, options.code_bytes))

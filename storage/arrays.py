@@ -1,0 +1,101 @@
+"""Named arrays in one flat file, in the safetensors layout.
+
+The file is a header's length in eight bytes, a JSON header of each array's type, shape and byte
+range, and the arrays. So an array can be mapped, or a few of its rows fetched from a bucket.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbir.jit import Array
+
+Read = Callable[[int, int], Any]  # the buffer from one byte of a file up to another
+
+_ALIGNMENT = 64
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    ordered = sorted(arrays.items(), key=lambda item: -item[1].itemsize)  # keeps each aligned
+    header, end = {}, 0
+    for name, array in ordered:
+        kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        span = [end, end := end + array.nbytes]
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": span}
+    text = json.dumps(header).encode()
+    text += b" " * (-(len(text) + 8) % _ALIGNMENT)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for _, array in ordered:
+            file.write(np.ascontiguousarray(array).data)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    start: int
+
+
+class Arrays:
+    """An open file of arrays. They are read-only."""
+
+    def __init__(self, read: Read, mapped: bool) -> None:
+        self._read, self._mapped = read, mapped
+        self._whole: dict[str, Array] = {}
+        data = 8 + int.from_bytes(bytes(read(0, 8)), "little")
+        self._entries = {
+            name: _Entry(_dtype(entry["dtype"]), entry["shape"], data + entry["data_offsets"][0])
+            for name, entry in json.loads(bytes(read(8, data))).items()
+        }
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._entries
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._whole:
+            self._whole[name] = self._fetch(name, 0, self._entries[name].shape[0])
+        return self._whole[name]
+
+    def rows(self, name: str, start: int, stop: int) -> Array:
+        """Some rows of an array, without fetching the rest of a remote one."""
+        if self._mapped or name in self._whole:
+            return self[name][start:stop]
+        return self._fetch(name, int(start), int(stop))
+
+    def _fetch(self, name: str, start: int, stop: int) -> Array:
+        entry = self._entries[name]
+        stop = min(stop, entry.shape[0])
+        start = min(start, stop)
+        row = prod(entry.shape[1:]) * entry.dtype.itemsize
+        buffer = self._read(entry.start + start * row, entry.start + stop * row)
+        array = np.frombuffer(buffer, entry.dtype).reshape(stop - start, *entry.shape[1:])
+        array.flags.writeable = False
+        return array
+
+
+def _dtype(kind: str) -> np.dtype[Any]:
+    return np.dtype(bool if kind == "BOOL" else f"<{kind[0].lower()}{int(kind[1:]) // 8}")
+
+
+def ragged(rows: list[bytes]) -> tuple[Array, Array]:
+    """Byte strings as where each starts, and all their bytes."""
+    return starts_of([len(row) for row in rows]), np.frombuffer(b"".join(rows), np.uint8)
+
+
+def starts_of(lengths: list[int] | Array) -> Array:
+    """Where each of some consecutive runs starts, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def mapped(path: str | Path) -> memoryview:
+    """A file in memory. Unlike Python's own mappings, Arrow's hold no file descriptor."""
+    import pyarrow as pa
+
+    with open(path, "rb") as file, pa.memory_map(file.name) as mapping:
+        return memoryview(mapping.read_buffer())

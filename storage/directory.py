@@ -1,0 +1,111 @@
+"""The directory: for every id, whether it is in the collection, its path, and where its data is."""
+
+import json
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbir.jit import Array
+from cbir.storage.arrays import ragged, write_arrays
+from cbir.storage.outputs import Output
+from cbir.storage.shards import Shard, ShardReader
+from cbir.storage.store import ARRAYS, Store
+from cbir.verification import View
+
+_REPORT = "report.json"
+
+
+def write_directory(
+    folder: Path,
+    paths: Mapping[int, str],
+    columns: Mapping[str, dict[str, Any]],
+    shards: list[tuple[Shard, list[int]]],
+    count: int,
+    report: dict[str, Any],
+) -> None:
+    """`paths` has the indexed images, by id. Each shard comes with its ids, all below `count`."""
+    alive = np.zeros(count, bool)
+    alive[list(paths)] = True
+    homes = np.full((count, 2), -1, np.int32)
+    for number, (_, ids) in enumerate(shards):
+        homes[ids, 0], homes[ids, 1] = number, np.arange(len(ids))
+    names = [paths.get(image, "") for image in range(count)]
+    texts = {
+        "paths": [os.fsencode(name) for name in names],
+        "columns": [_json(columns[name]) if columns.get(name) else b"" for name in names],
+        "shards": [
+            _json({role: _bare(o) for role, o in vars(shard).items() if o}) for shard, _ in shards
+        ],
+    }
+    arrays = {"alive": alive, "homes": homes}
+    for name, rows in texts.items():
+        arrays[f"{name}_starts"], arrays[name] = ragged(rows)
+    write_arrays(folder / ARRAYS, arrays)
+    (folder / _REPORT).write_bytes(_json(report))
+
+
+def _bare(output: Output) -> dict[str, Any]:
+    return vars(output) | {"summary": {}}
+
+
+def _json(value: Any) -> bytes:
+    return json.dumps(value, default=str).encode()
+
+
+class Directory:
+    def __init__(self, store: Store, output: Output) -> None:
+        self._store, self._output = store, output
+        self._arrays = store.arrays(output)
+        self._readers: dict[int, ShardReader] = {}
+        self.alive = self._arrays["alive"]  # a flag for every id
+
+    def _text(self, name: str, row: int) -> bytes:
+        start, stop = self._arrays[f"{name}_starts"][row : row + 2].tolist()
+        return self._arrays[name][start:stop].tobytes()
+
+    def path(self, image: int) -> str:
+        return os.fsdecode(self._text("paths", image))
+
+    def columns(self, image: int) -> dict[str, Any]:
+        text = self._text("columns", image)
+        return dict(json.loads(text)) if text else {}
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        """Every indexed image, by path."""
+        return {self.path(image): image for image in np.flatnonzero(self.alive).tolist()}
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """The files that are not indexed."""
+        return dict(json.loads(bytes(self._store.contents(self._output, _REPORT))))
+
+    def home(self, image: int) -> tuple[ShardReader, int]:
+        """The shard that holds an image, and its row there."""
+        number, row = self._arrays["homes"][image].tolist()
+        if number not in self._readers:
+            record = json.loads(self._text("shards", number))
+            shard = Shard(**{role: Output.from_json(o) for role, o in record.items()})
+            self._readers[number] = ShardReader(self._store, shard)
+        return self._readers[number], row
+
+    def view(self, image: int) -> View:
+        reader, row = self.home(image)
+        return reader.view(row)
+
+    def size(self, image: int) -> tuple[int, int]:
+        reader, row = self.home(image)
+        return reader.size(row)
+
+    def thumbnail(self, image: int) -> bytes:
+        reader, row = self.home(image)
+        return reader.thumbnail(row)
+
+    def vectors(self, images: Array) -> Array:
+        """The uncompressed vectors of some images: (n, dimensions) float32."""
+        homes = map(self.home, images.tolist())
+        return np.array([reader.vectors[row] for reader, row in homes], np.float32)

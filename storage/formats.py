@@ -1,0 +1,32 @@
+"""Which files are images. The content decides; the name only spares reading the obvious others."""
+
+import posixpath
+
+# Pillow is given this list, so that it never hands a file to another program such as Ghostscript.
+PILLOW_FORMATS = (
+    *("JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "JPEG2000", "AVIF", "HEIF", "PPM"),
+    *("PSD", "ICO", "PCX", "QOI"),
+)
+
+_IMAGES = """jpg jpeg jpe jfif mpo png apng tif tiff ptif webp gif bmp jp2 j2k jpf jpx avif heic
+    heif hif pbm pgm ppm pnm psd ico pcx qoi"""
+# Camera RAW files are here because many would pass for a TIFF, and give only their preview.
+_OTHERS = """3fr arw cr2 cr3 crw dcr dng erf iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 rwl sr2
+    srf srw x3f 3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts webm wmv aac flac m4a mp3 ogg wav
+    ai doc docx eps epub htm html indd md odt pdf ppt pptx ps rtf svg txt xls xlsx
+    aae csv dop ini json jsonl log md5 parquet pp3 toml tsv xml xmp yaml yml
+    7z bz2 db gz iso rar sqlite tar tgz xz zip"""
+_IMAGE_EXTENSIONS = {f".{name}" for name in _IMAGES.split()}
+_OTHER_EXTENSIONS = {f".{name}" for name in _OTHERS.split()}
+
+
+def extension(path: str) -> str:
+    return posixpath.splitext(path)[1].lower() or "(none)"
+
+
+def is_named_as_image(path: str) -> bool:
+    return extension(path) in _IMAGE_EXTENSIONS
+
+
+def is_never_an_image(path: str) -> bool:
+    return extension(path) in _OTHER_EXTENSIONS

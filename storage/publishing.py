@@ -1,0 +1,63 @@
+"""Making a complete build the current one, and deleting what no search can need any more."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from cbir.storage import workspace
+from cbir.storage.outputs import Output, digest, seal
+from cbir.storage.store import DamageError, Store, marker_name
+from cbir.storage.workspace import DAMAGE, MANIFEST, PREVIOUS, Manifest
+
+_INVENTORY = "inventory.json"
+
+
+def publish(store: Store, manifest: Manifest, kept: list[Output], done: dict[str, Output]) -> None:
+    """Replace the manifest, which gains an inventory of every output that is `kept`."""
+    text = json.dumps([asdict(output) for output in kept])
+    key = f"manifest/inventory-{digest(text)}"
+
+    def write(folder: Path) -> None:
+        (folder / _INVENTORY).write_text(text)
+
+    listing = done.get(key) or store.produce(key, write)
+    manifest = replace(manifest, outputs={**manifest.outputs, "inventory": listing})
+    current, previous = _intact(store, MANIFEST), _intact(store, PREVIOUS)
+    if current and current.outputs != manifest.outputs:
+        previous = current
+        store.write(PREVIOUS, seal(previous))
+    if current != manifest:
+        store.write(MANIFEST, seal(manifest))
+
+    keep = [*kept, listing]
+    with suppress(DamageError):
+        keep += inventory(store, previous) if previous else []
+    stale = [
+        name for name in (DAMAGE, *([] if previous else [PREVIOUS])) if store.read(name) is not None
+    ]
+    store.delete(stale)
+    _clean_up(store, keep)
+
+
+def inventory(store: Store, manifest: Manifest) -> list[Output]:
+    """Every output of a build."""
+    listing = manifest.outputs["inventory"]
+    return [*map(Output.from_json, json.loads(bytes(store.contents(listing, _INVENTORY)))), listing]
+
+
+def _intact(store: Store, name: str) -> Manifest | None:
+    try:
+        return workspace.read_manifest(store, name)
+    except DamageError:
+        return None
+
+
+def _clean_up(store: Store, keep: list[Output]) -> None:
+    """Markers go first, so that an interruption leaves none whose files are gone."""
+    markers = {marker_name(output.key) for output in keep}
+    store.delete([name for name in store.sizes("markers") if name not in markers])
+    kept = {output.folder for output in keep}
+    folders = {name: "/".join(name.split("/")[:3]) for name in store.sizes("outputs")}
+    unused = {name: folder for name, folder in folders.items() if folder not in kept}
+    store.delete(sorted(unused if store.remote else set(unused.values())))

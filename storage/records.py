@@ -1,0 +1,59 @@
+"""Our named tuples of arrays, such as the model or an inverted file, as flat files."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cbir.jit import Array
+from cbir.nearest import Level
+from cbir.projection import Projection
+from cbir.storage.arrays import Arrays, write_arrays
+from cbir.storage.outputs import Output
+from cbir.storage.store import ARRAYS, Store
+from cbir.vocabulary import Vocabulary
+
+Record = TypeVar("Record")
+_FAISS = "index.faiss"
+
+
+def write_record(folder: Path, record: Any = None, **more: Array) -> None:
+    """Store a named tuple's arrays, and any others beside them."""
+    write_arrays(folder / ARRAYS, {**(record._asdict() if record else {}), **more})
+
+
+def read_record(arrays: Arrays, kind: type[Record], prefix: str = "") -> Record:
+    return kind(*(arrays[prefix + name] for name in kind._fields))  # type: ignore[attr-defined]
+
+
+def write_tree(folder: Path, tree: list[Level], record: Any = None, **more: Array) -> None:
+    levels = {
+        f"level{depth}.{name}": array
+        for depth, level in enumerate(tree)
+        for name, array in level._asdict().items()
+    }
+    write_record(folder, record, **levels, **more)
+
+
+def read_tree(arrays: Arrays) -> list[Level]:
+    tree: list[Level] = []
+    while f"level{len(tree)}.centres" in arrays:
+        tree.append(read_record(arrays, Level, f"level{len(tree)}."))
+    return tree
+
+
+def read_vocabulary(store: Store, output: Output) -> Vocabulary:
+    arrays = store.arrays(output)
+    return Vocabulary(read_record(arrays, Projection), read_tree(arrays), arrays["pivots"])
+
+
+def write_faiss(folder: Path, index: Any) -> None:
+    import faiss
+
+    (folder / _FAISS).write_bytes(faiss.serialize_index(index))
+
+
+def read_faiss(store: Store, output: Output) -> Any:
+    import faiss
+
+    return faiss.deserialize_index(np.frombuffer(store.contents(output, _FAISS), np.uint8))

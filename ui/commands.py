@@ -1,0 +1,99 @@
+"""What each command does with its arguments. Each returns the exit status."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import cbir
+from cbir.errors import CbirError, UsageError
+from cbir.recipe import Recipe
+from cbir.ui import text
+from cbir.ui.cli import complain
+
+
+def _show(arguments: Namespace, data: Any, lines: Iterable[str]) -> None:
+    print(json.dumps(data) if arguments.json else "\n".join(lines))
+
+
+def _recipe(arguments: Namespace) -> dict[str, Any]:
+    return vars(Recipe.of(arguments.method, arguments.verify, arguments.expand))
+
+
+def build(arguments: Namespace) -> int:
+    given = vars(arguments)
+    pairs = [setting.partition("=") for setting in given.pop("set")]
+    if wrong := [key for key, equals, _ in pairs if not equals]:
+        raise UsageError(f"--set takes KEY=VALUE, not {wrong[0]!r}.")
+    cbir.build(**given, options={key: value for key, _, value in pairs})
+    return 0
+
+
+def search(arguments: Namespace) -> int:
+    from cbir.jobs.queries import ListedQuery, read_queries
+    from cbir.jobs.query import checked_box, name_of
+
+    how = _recipe(arguments)
+    if arguments.top < 1:
+        raise UsageError(f"--top must be 1 or more, not {arguments.top}.")
+    if not arguments.images and not arguments.queries:
+        raise UsageError("Name an IMAGE to search for, or a CSV file of them with --queries.")
+    if arguments.box is not None and not arguments.images:
+        raise UsageError("--box goes with an IMAGE. A --queries file gives its own boxes.")
+    box = None if arguments.box is None else checked_box(arguments.box.split(","))
+    collection = cbir.open(arguments.workspace)
+    queries = [ListedQuery(name_of(image), image, box) for image in arguments.images]
+    queries += read_queries(arguments.queries) if arguments.queries else []
+    if arguments.save:
+        from cbir.jobs.sheets import require_savable
+
+        tiles = len(queries) * (1 + min(arguments.top, len(collection)))
+        require_savable(arguments.save, tiles, [query.place for query in queries])
+
+    status, drawn = 0, []
+    answers = collection.search_many(((q.place, q.box) for q in queries), top=arguments.top, **how)
+    for query, results in zip(queries, answers, strict=True):
+        if isinstance(results, CbirError):
+            status = max(status, complain(results))
+            continue
+        results = replace(results, query=query.name)
+        if arguments.json and not results.features:
+            print(text.no_features(results), file=sys.stderr)
+        _show(arguments, results.to_json(), text.results(results, arguments.top))
+        drawn += [(query.place, results)] if arguments.save else []
+    if drawn:
+        collection.draw(drawn, arguments.save)
+    return status
+
+
+def info(arguments: Namespace) -> int:
+    from cbir.jobs.info import info
+
+    facts = info(arguments.workspace)
+    _show(arguments, facts, text.info(facts))
+    return 0
+
+
+def check(arguments: Namespace) -> int:
+    from cbir.jobs.check import check
+
+    faults = check(arguments.workspace)
+    _show(arguments, {"faults": faults}, text.faults(faults))
+    return 1 if faults else 0
+
+
+def evaluate(arguments: Namespace) -> int:
+    from cbir.jobs.evaluate import evaluate
+
+    collection, how = cbir.open(arguments.workspace), _recipe(arguments)
+    where = {"images": arguments.images, "top": arguments.top}
+    report = evaluate(collection, arguments.protocol, arguments.truth, **where, **how)
+    _show(arguments, report, text.evaluation(report))
+    return 0
+
+
+def options(arguments: Namespace) -> int:
+    print("\n".join(text.options()))
+    return 0

@@ -1,0 +1,95 @@
+"""Results and reports as people read them in a terminal."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from cbir.jobs.results import Hit, Results
+from cbir.jobs.wording import amount, left_out, printable, size
+from cbir.options import DECLARED, Options
+
+
+def no_features(found: Results) -> str:
+    return f"{printable(found.query)}: no match. It has no features to search with."
+
+
+def results(found: Results, top: int) -> Iterator[str]:
+    name, matches = printable(found.query), found.matches
+    if not found.features:
+        yield no_features(found)
+    elif not found.verified:
+        yield f"{name}: the most similar images, not verified"
+        yield from (_hit(rank, hit) for rank, hit in enumerate(found, 1))
+    else:
+        more = "; there may be more, so raise --top" if len(matches) == top else ""
+        yield f"{name}: {amount(len(matches), 'match', 'matches') if matches else 'no match'}{more}"
+        yield from (_hit(rank, hit) for rank, hit in enumerate(matches, 1))
+        if rest := found[len(matches) :]:
+            yield "  Not matches, only the next most similar:"
+            yield from (_hit(rank, hit) for rank, hit in enumerate(rest, len(matches) + 1))
+
+
+def _hit(rank: int, hit: Hit) -> str:
+    if hit.region:
+        xs, ys = zip(*hit.region, strict=True)
+        box = ",".join(str(round(v)) for v in (min(xs), min(ys), max(xs), max(ys)))
+        state = f"verified, {hit.inliers:,} inliers" if hit.match == "verified" else "linked"
+        facts = f"{state:<24} at {box:<20}"
+    else:
+        facts = f"score {hit.score:.3f}"
+    columns = "".join(f"  {key}={value}" for key, value in hit.columns.items() if value)
+    return printable(f"{rank:>5}  {facts}  {hit.path}{columns}")
+
+
+def info(facts: dict[str, Any]) -> Iterator[str]:
+    if facts["complete"]:
+        counts = [amount(facts[f"{noun}s"], noun) for noun in ("image", "feature", "word", "edge")]
+        yield ", ".join(counts)
+    else:
+        yield f"Not searchable yet: {facts['extracted']:,} of {facts['files']:,} files extracted"
+    yield f"Images:     {printable(facts['images_root'])}"
+    yield f"Vocabulary: {_origin(facts['vocabulary_from'])}"
+    yield f"Options:    {_changed(facts['options'])}"
+    yield f"\n{'stage':<10}{'on disk':>10}{'seconds':>10}"
+    for name, stage in facts["stages"].items():
+        state = "" if stage["finished"] else "  not finished"
+        yield f"{name:<10}{size(stage['bytes']):>10}{stage['seconds']:>10.1f}{state}"
+    seconds = sum(stage["seconds"] for stage in facts["stages"].values())
+    yield f"{'all':<10}{size(facts['bytes']):>10}{seconds:>10.1f}"
+    if lines := list(left_out(facts)):
+        yield "\n" + "\n".join(lines)
+
+
+def _origin(lender: str | None) -> str:
+    return f"learned on {printable(lender or 'this collection')}"
+
+
+def _changed(values: dict[str, Any]) -> str:
+    defaults = Options().flat()
+    changed = [f"{k}={json.dumps(v)}" for k, v in values.items() if v != defaults.get(k)]
+    return " ".join(changed) or "the defaults"
+
+
+def faults(found: dict[str, str]) -> Iterator[str]:
+    yield from (f"{name} is {fault}" for name, fault in found.items())
+    yield "Run `cbir build` again to repair this." if found else "Every file is intact."
+
+
+def evaluation(report: dict[str, Any]) -> Iterator[str]:
+    for name, value in report["scores"].items():
+        yield f"{name.replace('_', ' '):<16} {value:.{2 if name == 'mAP' else 3}f}"
+    count = len(report["queries"])
+    yield f"\nQueries:    {count:,}, of which {report['queries_indexed']:,} are indexed"
+    if unanswerable := report["queries_without_answers"]:
+        yield f"            {unanswerable:,} more have no answer in the collection, so are left out"
+    yield f"Collection: {amount(report['images'], 'image')}; {_changed(report['options'])}"
+    yield f"Vocabulary: {_origin(report['vocabulary'])}"
+    yield "Search:     " + " ".join(f"--{key} {value}" for key, value in report["settings"].items())
+
+
+def options() -> Iterator[str]:
+    """Every option with its default, as a TOML file that `--config` accepts."""
+    for name, declared in DECLARED.items():
+        allowed = declared.metadata["allowed"]
+        choices = f" One of: {', '.join(allowed)}." if declared.type is str else ""
+        yield f"# {declared.metadata['doc']}{choices}\n{name} = {json.dumps(declared.default)}\n"
