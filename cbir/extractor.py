@@ -110,7 +110,7 @@ def _opencv_sift(grey: Array, options: ExtractOptions) -> Features:
     detector = cv2.SIFT.create(nfeatures=options.features)
     if options.upright:
         places = sorted({(*k.pt, k.size, k.octave) for k in detector.detect(grey)})
-        chosen = [cv2.KeyPoint(x, y, size, 0, 0, octave) for x, y, size, octave in places]
+        chosen = [cv2.KeyPoint(x, y, size, 0, 0, int(octave)) for x, y, size, octave in places]
         keypoints, raw = detector.compute(grey, chosen) if chosen else ((), None)
     else:
         keypoints, raw = detector.detectAndCompute(grey, None)

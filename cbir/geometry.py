@@ -119,16 +119,16 @@ def _agree(matches: Array, transform: Array, free: Array, inliers: Array) -> int
 
 
 @kernel
-def _count_places(matches: Array, inliers: Array) -> int:
-    """How many distinct places the inliers have, in the image where they have fewer."""
+def count_places(matches: Array, inliers: Array, size: float) -> int:
+    """How many squares of `size` pixels the inliers occupy, in the image where that is fewer."""
     fewest = matches.shape[1]
     for side in range(0, 4, 2):
         seen, count = np.zeros((256, 4), np.uint64), 0
         for i in range(matches.shape[1]):
             if inliers[i]:
                 x, y = (
-                    int(matches[side, i] / _PLACE) & 255,
-                    int(matches[side + 1, i] / _PLACE) & 255,
+                    int(matches[side, i] / size) & 255,
+                    int(matches[side + 1, i] / size) & 255,
                 )
                 bit = np.uint64(1) << np.uint64(x & 63)
                 count += (seen[y, x >> 6] & bit) == 0
@@ -165,7 +165,7 @@ def best_affine(matches: Array, free: Array, least: int, transform: Array, inlie
                 inliers[i] = trial[i]
             for i in range(9):
                 transform[i // 3, i % 3] = guess[i // 3, i % 3]
-    return _count_places(matches, inliers) if most >= least else 0
+    return count_places(matches, inliers, _PLACE) if most >= least else 0
 
 
 @kernel

@@ -4,9 +4,9 @@ import numpy as np
 
 from cbir.jit import Array, kernel
 
-_LEAST_INLIERS = 16  # fewer cannot pin down the perspective terms
+_LEAST_INLIERS = 30  # fewer cannot pin down the perspective terms
 _TOLERANCES = (14.0, 14.0, 10.0, 10.0, 6.0, 6.0, 4.0, 3.0)  # pixels, round by round
-_PULL = 1e-4  # towards no perspective, against overfitting a small patch of points
+_USUAL_SLANT = 0.2  # a prior on the perspective terms, against overfitting a patch of points
 
 
 def refine(matches: Array, inliers: Array, transform: Array, corners: Array) -> Array:
@@ -41,7 +41,7 @@ def _refit(points: Array, inliers: Array, pixel: float, h: Array) -> bool:
             count += flag
         if count < _LEAST_INLIERS:
             break
-        _least_squares(points, inliers, h)
+        _least_squares(points, inliers, (tolerance * pixel / _USUAL_SLANT) ** 2, h)
         fitted = True
         near = (tolerance * pixel) ** 2 * abs(h[0, 0] * h[1, 1] - h[0, 1] * h[1, 0])
         for i in range(len(inliers)):
@@ -54,7 +54,7 @@ def _refit(points: Array, inliers: Array, pixel: float, h: Array) -> bool:
 
 
 @kernel
-def _least_squares(points: Array, inliers: Array, h: Array) -> None:
+def _least_squares(points: Array, inliers: Array, pull: float, h: Array) -> None:
     """The direct linear transform with h[2, 2] = 1, by elimination on its normal equations."""
     system, row = np.zeros((8, 9)), np.zeros(9)
     for i in range(len(inliers)):
@@ -67,7 +67,7 @@ def _least_squares(points: Array, inliers: Array, h: Array) -> None:
                 for b in range(9):
                     system[a, b] += row[a] * row[b]
     for a in range(8):
-        system[a, a] += _PULL if a >= 6 else 1e-10
+        system[a, a] += pull if a >= 6 else 1e-10
     for a in range(8):
         for other in range(8):
             share = system[other, a] / system[a, a] if other != a else 0.0

@@ -88,7 +88,8 @@ def _match(
         places[room[i, 2]] += 1
     ours, theirs = np.ones(features, np.bool_), np.ones(len(words), np.bool_)
     out, kept = np.empty((count, 3), np.int32), 0
-    for i in order:
+    for rank in range(count):
+        i = order[rank]
         a, b = room[i, 0], room[i, 1]
         if ours[a] and theirs[b]:
             out[kept, 0], out[kept, 1], out[kept, 2] = a, b, room[i, 2]

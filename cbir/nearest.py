@@ -32,7 +32,8 @@ def nearest_in_cells(points: Array, cells: Array, level: Level, keep: int) -> Ar
     """
     found = np.full((len(points), keep), -1, np.int32)
     distances = np.full((len(points), keep), np.iinfo(np.int32).max, np.int32)
-    _search(points, cells, *map(_frozen, level), found, distances)
+    centres, halves, starts = map(_frozen, level)
+    _search(points, cells, centres, halves, starts, found, distances)
     return found
 
 

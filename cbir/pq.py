@@ -19,14 +19,14 @@ def train(sample: Array, images: int, code_bytes: int) -> Index:
     """An empty index for so many images: exact while PQ cannot be trained, then IVF with PQ."""
     dimensions = sample.shape[1]
     if len(sample) < _LEAST_FOR_PQ:
-        index = faiss.index_factory(dimensions, "IVF1,Flat")
+        index: Index = faiss.index_factory(dimensions, "IVF1,Flat")
         index.quantizer.add(np.zeros((1, dimensions), np.float32))
         index.is_trained = True
         return index
     lists = 1 if images <= _ONE_LIST else min(round(images**0.5), len(sample) // 39)
     # The rotation evens out PCA's variances over the sub-vectors.
     index = faiss.index_factory(dimensions, f"RR{dimensions},IVF{lists},PQ{code_bytes}np")
-    inverted = faiss.downcast_index(faiss.extract_index_ivf(index))
+    inverted: Index = faiss.downcast_index(faiss.extract_index_ivf(index))
     inverted.pq.cp.min_points_per_centroid = 1  # or FAISS warns of every small collection
     inverted.nprobe = max(1, lists // 16)
     index.train(sample)

@@ -4,6 +4,7 @@ Positions and transforms here are in units of each image's longer side.
 """
 
 from collections.abc import Iterator
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from cbir.signatures import Signed
 MATCH_INLIERS = 10  # make a verified match
 EDGE_INLIERS = 8  # make an edge of the graph
 _CLOSE = 36  # bits of 128: two unrelated features are seldom this alike
+_PATCH = 24.0  # pixels
 
 
 class View(NamedTuple):
@@ -85,18 +87,22 @@ class Verifier:
             if inliers < least:
                 return
             astray = geometry.astray(matches, transform) & free
-            if inliers < _by_chance(np.count_nonzero(astray & (pairs[:, 2] <= _CLOSE))):
+            strays = int(np.count_nonzero(astray & (pairs[:, 2] <= _CLOSE)))
+            if not _stands_out(inliers, geometry.count_places(matches, agreeing, _PATCH), strays):
                 return
             yield Fit(inliers, transform, (query.side, image.side), matches, agreeing)
             # What strays within the fitted part is that part's own repetition: windows, squares.
             free &= ~agreeing & ~(astray & geometry.enclosed(matches, agreeing))
 
 
-def _by_chance(strays: int | np.integer) -> float:
-    """The inliers that two images reach merely by being made of the same elements.
+def _stands_out(inliers: int, area: int, strays: int) -> bool:
+    """Whether a fit is more than two images reach merely by being made of the same elements.
 
     Two pages in one typeface share hundreds of letters and some words, and a word is a true
     geometric match. They give themselves away by their `strays`: close matches that lie nowhere
-    near where the transform puts them. The bound clears generated pages of several faces and sizes.
+    near where the transform puts them. The more strays, the more `area` a fit must cover, in
+    squares of _PATCH pixels, or else the more inliers it must have. Both bounds are about half
+    as much again as generated pages of several faces and sizes reached.
     """
-    return min(0.75 * float(strays), 5 * float(strays) ** 0.5)
+    root = sqrt(strays)
+    return area >= min(0.4 * strays, 2.9 * root) or inliers >= min(1.5 * strays, 9 * root)

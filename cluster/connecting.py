@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from distributed import Client
+
+Target = str | Path | Mapping[str, Any] | None  # an address, a scheduler file, or a spec
 
 _CONNECT_SECONDS = 15
 
@@ -16,7 +19,7 @@ class ClusterError(Exception):
 
 
 @contextmanager
-def connect(target: str | Mapping[str, Any] | None, workers: int | None) -> Iterator["Client"]:
+def connect(target: Target, workers: int | None) -> Iterator["Client"]:
     """A client of `target` or, with none, of a new local cluster. What it starts, it stops."""
     from distributed import Client
 
@@ -31,7 +34,7 @@ def connect(target: str | Mapping[str, Any] | None, workers: int | None) -> Iter
             if isinstance(target, Mapping):
                 where: dict[str, Any] = {"address": _start(target, stack)}
             else:
-                where = {"scheduler_file" if target.endswith(".json") else "address": target}
+                where = {"scheduler_file" if isinstance(target, Path) else "address": str(target)}
             client = Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
         except ClusterError:
             raise
@@ -42,7 +45,7 @@ def connect(target: str | Mapping[str, Any] | None, workers: int | None) -> Iter
 
 
 def _start(spec: Mapping[str, Any], stack: ExitStack) -> Any:
-    from distributed.deploy import Cluster
+    from distributed.deploy.cluster import Cluster
 
     from cbir.cluster.local import caller_undisturbed
 

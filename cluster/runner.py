@@ -72,7 +72,9 @@ class Runner:
         from distributed import KilledWorker, as_completed, futures_of
 
         name = f"{label.replace(' ', '')}-{uuid.uuid4().hex}"
-        graph = {(name, n): (partial(_on_worker, piece.run),) for n, piece in enumerate(pieces)}
+        graph: Any = {
+            (name, n): (partial(_on_worker, piece.run),) for n, piece in enumerate(pieces)
+        }
         futures = futures_of(client.persist(bag.Bag(graph, name, len(pieces)), retries=_RETRIES))
         arrivals = as_completed(futures, loop=client.loop)
         try:

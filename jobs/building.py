@@ -18,7 +18,7 @@ from cbir.jobs.encode import encode
 from cbir.jobs.extract import extract
 from cbir.jobs.graph import graph
 from cbir.jobs.index import index
-from cbir.jobs.preflight import checked_client
+from cbir.jobs.preflight import checked_client, cluster_target
 from cbir.jobs.scan import scan
 from cbir.jobs.snapshot import Snapshot
 from cbir.jobs.tasks import Build
@@ -84,6 +84,7 @@ def build(  # type: ignore[misc]
         raise UsageError(f"workers must be from 1 to 1024, not {workers}.")
     settings = dict(PRESETS[one_of(preset, PRESETS, "preset")]) if preset else {}
     settings |= checked(tables.read_toml(config) if config else {}) | checked(options or {})
+    target = cluster_target(cluster)
     lender = Snapshot(Store(vocabulary)) if vocabulary else None
     settings = borrowing.settings_with(lender, settings) if lender else settings
 
@@ -97,7 +98,7 @@ def build(  # type: ignore[misc]
             "IMAGES": [locate(listing.root, path) for path in islice(listing.files, 5)],
             "WORKSPACE": [f"{store.url}/{records.IDENTITY}"],
         }
-        connect = partial(checked_client, client, cluster, workers, needed, reporter)
+        connect = partial(checked_client, client, target, workers, needed, reporter)
         records.establish(store)
         with lock.building(store) as confirm_hold, closing(Runner(connect, reporter)) as runner:
             plan = records.read_plan(store) or records.Plan()

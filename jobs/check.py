@@ -54,7 +54,7 @@ def _faulty_records(store: Store) -> dict[str, str]:
 
 def _published(store: Store) -> list[Output]:
     """The current build's outputs, as far as they can still be told."""
-    outputs = []
+    outputs: list[Output] = []
     with suppress(DamageError):
         if manifest := workspace.read_manifest(store):
             outputs += manifest.outputs.values()

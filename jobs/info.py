@@ -20,7 +20,7 @@ def info(place: locations.Place) -> dict[str, Any]:
             "edges": manifest.outputs["adjacency"].summary["edges"],
         }
     else:
-        plan, outputs = workspace.read_plan(store) or workspace.Plan(), store.finished().values()
+        plan, outputs = workspace.read_plan(store) or workspace.Plan(), [*store.finished().values()]
         extracted = {i for o in outputs if o.stage == "extract" for i in o.summary["ids"]}
         facts = {"images": 0, "features": 0, "skipped": [], "other_files": {}, "many_frames": 0}
         facts |= {"files": plan.next_id, "extracted": len(extracted)}

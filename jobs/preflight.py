@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import cbir
-from cbir.cluster.connecting import ClusterError, connect
+from cbir.cluster.connecting import ClusterError, Target, connect
 from cbir.cluster.progress import Progress
 from cbir.errors import CbirError
 from cbir.storage import locations, tables
@@ -15,22 +16,31 @@ if TYPE_CHECKING:
     from distributed import Client
 
 
+def cluster_target(cluster: locations.Place | None) -> Target:
+    """What `--cluster` names: an address, a scheduler file, or the content of a TOML spec."""
+    if cluster is None:
+        return None
+    text = os.fspath(cluster)
+    if text.lower().endswith(".toml"):
+        return tables.read_toml(text)
+    if os.path.isfile(text) or text.endswith(".json"):
+        tables.read_text(locations.normalised(text))  # Dask would wait for a missing one for ever
+        return Path(locations.normalised(text))
+    return text
+
+
 @contextmanager
 def checked_client(
     client: "Client | None",
-    cluster: locations.Place | None,
+    target: Target,
     workers: int | None,
     needed: dict[str, list[str]],
     progress: Progress,
 ) -> Iterator["Client"]:
     """`needed` gives, for each thing that workers must see, files of which one is proof."""
-    target = None if cluster is None else os.fspath(cluster)
-    if target and target.endswith(".json") and not os.path.isfile(target):
-        raise CbirError(f"There is no scheduler file {target}.")
-    spec = tables.read_toml(target) if target and target.lower().endswith(".toml") else target
     try:
-        with nullcontext(client) if client else connect(spec, workers) as connected:
-            if client or target:
+        with nullcontext(client) if client else connect(target, workers) as connected:
+            if client or target is not None:
                 _check(connected, needed, progress)
             yield connected
     except ClusterError as error:

@@ -94,7 +94,7 @@ def _hits(
             match, corners = "linked", project(links[image], query.corners)
         if match:
             region = tuple(map(tuple, (corners * max(directory.size(image))).round(1).tolist()))
-        score, inliers = round(scores[image], 6), fit.inliers if fit else 0
+        score, inliers = round(scores[image], 8), fit.inliers if fit else 0
         hits.append(
             Hit(directory.path(image), score, match, inliers, region, directory.columns(image))
         )

@@ -36,4 +36,4 @@ def read_descriptors(store: Store, output: Output) -> Array:
         if name.startswith(f"{_ARRAY}/")
     }
     descriptors = np.asarray(zarr.open_array(zarr.storage.MemoryStore(dict(files)), mode="r")[:])
-    return np.require(descriptors, requirements="CW")
+    return np.require(descriptors, requirements=["C", "W"])

@@ -7,7 +7,7 @@ from typing import Any
 Place = str | os.PathLike[str]
 FileSystem = Any  # an fsspec file system
 
-_PASSWORD = re.compile(r"(?<=://)[^/@\s:]*:[^@\s]*@")
+_PASSWORD = re.compile(r"(?<=://)[^/@\s:\[]*:(?!\d+/)[^@\s]*@")
 _SIGNED_QUERY = re.compile(r"\?\S*(signature|sig|token|secret|password|key)=[^\s'\"]*", re.I)
 
 

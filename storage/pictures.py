@@ -13,6 +13,7 @@ import numpy as np
 import pi_heif
 from PIL import Image, ImageStat, UnidentifiedImageError
 from PIL.Image import Transpose
+from PIL.ImageFile import ImageFile
 from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
@@ -25,7 +26,7 @@ THUMBNAIL_SIDE = 256
 # A decoder's own reduction is nearly free, so it may fall this far short of the scale wanted.
 _SHORTFALL = 0.82
 
-_ORIENTATION, _SUBFILE_TYPE, _SUB_IFDS = 0x112, 254, 330
+_SUBFILE_TYPE, _ORIENTATION, _TILE_WIDTH, _SUB_IFDS = 254, 274, 322, 330  # TIFF tags
 _UPRIGHT = {
     2: Transpose.FLIP_LEFT_RIGHT,
     3: Transpose.ROTATE_180,
@@ -105,7 +106,7 @@ def decode(file: IO[bytes], scale: Scale, colour: bool = True) -> Picture:
         raise NotAnImageError(reason) from None
     except Image.DecompressionBombError:
         raise _too_large() from None
-    except (BadImageError, MemoryError):
+    except (CbirError, MemoryError):
         raise
     except Exception as error:  # decoders raise every kind of error at a malformed file
         if isinstance(error, OSError) and error.errno:  # the disk's fault, not the content's
@@ -144,11 +145,13 @@ def _decode(file: IO[bytes], scale: Scale, colour: bool) -> Picture:
     stored_orientation = 1
     if isinstance(image, TiffImageFile):
         stored_orientation = _orientation(image)  # Pillow turns a TIFF itself, and drops the tag
-        image, more_frames = _pyramid_level(image, file, wanted)
+        image, more_frames = _pyramid_level(image, wanted)
     elif isinstance(image, Jpeg2KImageFile):
         image = _jpeg2000_level(file, wanted)
     else:
         image.draft(None if colour else "L", (ceil(width * wanted), ceil(height * wanted)))
+    if isinstance(image, ImageFile) and "RGB;16" in str(image.tile[:1]):
+        image = _deep_colour(image, file)
     picture = from_pillow(image, wanted * max(width, height) / max(image.size))
     size = (height, width) if picture.orientation >= 5 else (width, height)
     return Picture(picture.pixels, size, max(stored_orientation, picture.orientation), more_frames)
@@ -176,38 +179,55 @@ def _jpeg2000_level(file: IO[bytes], wanted: float) -> Image.Image:
     return image._new(image.im)
 
 
-def _pyramid_level(
-    first: TiffImageFile, file: IO[bytes], wanted: float
-) -> tuple[Image.Image, bool]:
+def _pyramid_level(image: TiffImageFile, wanted: float) -> tuple[Image.Image, bool]:
     """The smallest copy of the first page that serves, and whether there are other pages."""
-    (width, height), orientation = first.size, _orientation(first)
+    (width, height), orientation = image.size, _orientation(image)
 
-    def page(offset: int) -> TiffImageFile:
-        file.seek(0)
-        image = TiffImageFile(file)
-        image._frame_pos = [offset]  # as Pillow itself opens a sub-image
-        image._seek(0)
+    def same_shape(other: Image.Image) -> bool:
+        return abs(other.width * height - other.height * width) <= 2 * max(width, height)
+
+    def serves(other: Image.Image) -> bool:
+        return same_shape(other) and width * wanted <= other.width < width
+
+    children: list[Image.Image] = []
+    pages, more_pages = {width: 0}, False
+    with suppress(SyntaxError, ValueError, TypeError, EOFError, OSError):  # the first page will do
+        if _SUB_IFDS in image.tag_v2 and wanted <= 0.5 and orientation == 1:
+            children += filter(serves, image.get_child_images())
+        while not more_pages:
+            image.seek(image.tell() + 1)
+            half = _TILE_WIDTH in image.tag_v2 and same_shape(image) and image.width < 0.6 * width
+            more_pages = not (half or image.tag_v2.get(_SUBFILE_TYPE, 0) & 1)
+            if not more_pages and serves(image) and _orientation(image) == orientation:
+                pages[image.width] = image.tell()
+    image.seek(pages[min(pages)])
+    return min([image, *children], key=lambda level: level.width), more_pages
+
+
+def _deep_colour(image: ImageFile, file: IO[bytes]) -> Image.Image:
+    """Pillow keeps the high byte of 16-bit colour, which is nearly all zero for 12-bit data.
+
+    For so dark an image, decoding again in the other byte order gives the low byte.
+    """
+    again = _open(file)
+    again.seek(image.tell())
+    high = np.asarray(image)
+    if high.max() >= 64:
         return image
 
-    best, more_pages, seen = first, False, {first.tag_v2.offset}
-    children = first.tag_v2.get(_SUB_IFDS, ())
-    waiting = [first.tag_v2.next, *(children if isinstance(children, tuple) else [children])]
-    with suppress(SyntaxError, ValueError, TypeError, EOFError, OSError):
-        while waiting:
-            if not (offset := waiting.pop()) or offset in seen:
-                continue
-            seen.add(offset)
-            other = page(offset)
-            same_shape = abs(other.width * height - other.height * width) <= 2 * max(width, height)
-            tiled_half = "TileWidth" in other.tag_v2.named() and other.width <= (width + 1) // 2
-            if not (other.tag_v2.get(_SUBFILE_TYPE, 0) & 1 or (same_shape and tiled_half)):
-                more_pages = True
-                continue
-            waiting.append(other.tag_v2.next)
-            serves = same_shape and _orientation(other) == orientation
-            if serves and width * wanted <= other.width < best.width:
-                best = other
-    return best, more_pages
+    def swapped(mode: str) -> str:
+        return mode[:-1] + ("L" if mode.endswith("B") else "B")
+
+    again.tile = [
+        tile._replace(
+            args=swapped(args) if isinstance(args, str) else (swapped(args[0]), *args[1:])
+        )
+        for tile in again.tile
+        if (args := tile.args)
+    ]
+    result = _stretched(high.astype(np.uint16) << 8 | np.asarray(again))
+    result.info = image.info
+    return result
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

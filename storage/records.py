@@ -50,7 +50,7 @@ def read_vocabulary(store: Store, output: Output) -> Vocabulary:
 def write_faiss(folder: Path, index: Any) -> None:
     import faiss
 
-    (folder / _FAISS).write_bytes(faiss.serialize_index(index))
+    (folder / _FAISS).write_bytes(faiss.serialize_index(index).tobytes())
 
 
 def read_faiss(store: Store, output: Output) -> Any:

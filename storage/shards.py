@@ -56,7 +56,7 @@ def _joined(parts: list[Array], dtype: type, width: int) -> Array:
 def write_extracted(folder: Path, images: list[Extracted]) -> None:
     thumbnail_starts, thumbnails = ragged([image.thumbnail for image in images])
     checksums = b"".join(bytes.fromhex(image.checksum) for image in images)
-    arrays = {
+    arrays: dict[str, Array] = {
         "ids": np.array([image.id for image in images], np.int32),
         "checksums": np.frombuffer(checksums, np.uint8).reshape(-1, 16),
         "sizes": np.array([(*i.size, *i.working_size) for i in images], np.int32).reshape(-1, 4),

@@ -210,7 +210,7 @@ def marker_name(key: str) -> str:
 
 
 def checksum(file: IO[bytes]) -> str:
-    return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+    return str(hashlib.file_digest(file, xxhash.xxh3_128).hexdigest())  # type: ignore[call-overload]
 
 
 def _sync(path: Path) -> None:

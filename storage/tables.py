@@ -3,6 +3,7 @@
 import csv
 import io
 import tomllib
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cbir.errors import CbirError
@@ -43,18 +44,19 @@ def read_csv(place: str, known: tuple[str, ...]) -> list[Row]:
     """
     text, shown = read_text(place), locations.redacted(place)
     for separator in ",;\t|":
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
-        )
-        try:
-            header = next((r for r in reader if known[0] in (c.strip().lower() for c in r)), None)
-            body = [(reader.line_num, row) for row in reader] if header else []
-        except csv.Error as error:
-            raise CbirError(f"{shown}, line {reader.line_num}: {error}") from None
-        if header:
-            break
+        lines = io.StringIO(text, newline="")
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        with suppress(csv.Error):
+            if header := next(
+                (r for r in reader if known[0] in (c.strip().lower() for c in r)), []
+            ):
+                break
     else:
         raise CbirError(f"{shown} has no header with a column named {known[0]!r}.")
+    try:
+        body = [(reader.line_num, row) for row in reader]
+    except csv.Error as error:
+        raise CbirError(f"{shown} has a stray quote by line {reader.line_num}: {error}.") from None
 
     names = [c.strip().lower() if c.strip().lower() in known else c.strip() for c in header]
     if repeated := [name for name in names if name and names.count(name) > 1]:

@@ -36,7 +36,7 @@ def _hit(rank: int, hit: Hit) -> str:
         state = f"verified, {hit.inliers:,} inliers" if hit.match == "verified" else "linked"
         facts = f"{state:<24} at {box:<20}"
     else:
-        facts = f"score {hit.score:.3f}"
+        facts = f"score {hit.score:<8.3g}"
     columns = "".join(f"  {key}={value}" for key, value in hit.columns.items() if value)
     return printable(f"{rank:>5}  {facts}  {hit.path}{columns}")
 

@@ -31,7 +31,7 @@ def show_a_search(workspace: str) -> int:
     if status == 0:
         print(
             f"\nOpen {_SHEET} to see these hits outlined. Next:\n"
-            f"  {command} search {shlex.quote(workspace)} PHOTO.jpg --box X1,Y1,X2,Y2 --save {_SHEET}\n"
+            f"  {command} search {shlex.quote(workspace)} PHOTO.jpg --box X1,Y1,X2,Y2\n"
             f"  {command} info {shlex.quote(workspace)}\n"
             "  make run IMAGES=~/photos"
         )

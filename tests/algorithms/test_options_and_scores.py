@@ -1,0 +1,48 @@
+import pytest
+
+from cbir import UsageError
+from cbir.options import Options
+from cbir.recipe import Recipe
+from cbir.scores import average_precision
+
+
+def test_average_precision_of_the_worked_examples():
+    assert average_precision("ajxb", {"a", "b"}, {"j"}) == pytest.approx(0.7917, abs=1e-4)
+    assert average_precision("xa", {"a"}, set()) == 0.25
+
+
+def test_options_may_be_nested_dotted_or_text():
+    options = Options().updated({"Extract": {"Size": "800"}, "extract.upright": "yes"})
+    assert (options.extract.size, options.extract.upright) == (800, True)
+    assert Options().updated(options.flat()) == options
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"extract.featurs": 100}, "Did you mean 'extract.features'"),
+        ({"size": 500}, "Did you mean 'extract.size'"),
+        ({"extract.features": "2.000"}, "whole number from 50"),
+        ({"extract.features": 100.5}, "whole number"),
+        ({"extract.threshold": "nan"}, "a number"),
+        ({"extract.upright": "maybe"}, "true or false"),
+        ({"extract.detector": "sift"}, "opencv-sift"),
+        ({"vlad.code_bytes": 24}, "must divide"),
+    ],
+)
+def test_a_wrong_option_is_explained(settings, message):
+    with pytest.raises(UsageError, match=message):
+        Options().updated(settings)
+
+
+def test_a_recipe_fills_in_its_defaults():
+    def filled(**given):
+        recipe = Recipe.of(**given)
+        return recipe.method, recipe.verify, recipe.expand
+
+    assert filled() == ("asmk", 200, "diffusion")
+    assert filled(verify=0) == ("asmk", 0, "none")
+    assert filled(method="vlad") == ("vlad", 0, "none")
+    assert filled(method="vlad", expand="diffusion") == ("vlad", 200, "diffusion")
+    with pytest.raises(UsageError, match="verify cannot be 0"):
+        Recipe.of(verify=0, expand="diffusion")

@@ -1,0 +1,180 @@
+"""Buckets, and clusters that were started apart from the build. All of it is on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import fsspec
+import pytest
+from distributed import Security
+
+import cbir
+from benchmarks.synthetic import leaves
+from cbir.storage import lock
+from cbir.storage.store import Store
+from tests.helpers import COMMAND, answers, contents, edges, json_lines, matched, views
+
+SECRET = "not-a-real-secret"
+DASK = str(Path(sys.executable).with_name("dask"))
+
+
+@contextmanager
+def running(*command, **how):
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*map(str, command)], **quiet, **how) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(port):
+    for _ in range(600):
+        with socket.socket() as probe:
+            if not probe.connect_ex(("127.0.0.1", port)):
+                return
+        time.sleep(0.05)
+    raise TimeoutError
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory, original):
+    port = free_port()
+    server = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
+    with pytest.MonkeyPatch.context() as patch, running(*server):
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_ACCESS_KEY_ID", "tester")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("CBIR_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        wait_for(port)
+        system = fsspec.filesystem("s3", use_listings_cache=False)
+        system.mkdir("bucket")
+        system.put(f"{original / 'images'}/", "bucket/images", recursive=True)
+        yield system
+
+
+@contextmanager
+def cluster(folder, workers, scheme="tcp", **environment):
+    """A scheduler and workers that each have a folder, and a cache, of their own."""
+    port = free_port()
+    with ExitStack() as stack:
+
+        def start(name, *words):
+            (folder / name).mkdir()
+            own = os.environ | environment | {"CBIR_CACHE_DIR": str(folder / name)}
+            common = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
+            stack.enter_context(running(DASK, *words, *common, cwd=folder / name, env=own))
+
+        file = folder / "scheduler.json"
+        start(
+            "scheduler", "scheduler", "--port", port, "--protocol", scheme, "--scheduler-file", file
+        )
+        for number in range(workers):
+            start(
+                f"worker-{number}",
+                "worker",
+                "--scheduler-file",
+                file,
+                "--nthreads",
+                1,
+                "--no-nanny",
+                "--protocol",
+                scheme,
+            )
+        wait_for(port)
+        yield f"{scheme}://127.0.0.1:{port}"
+
+
+def test_the_whole_job_on_workers_that_share_only_a_bucket(s3, tmp_path, collection, command):
+    sizes = collection.info()["stages"]
+    cap = sum(sizes[stage]["bytes"] for stage in ("encode", "index", "graph")) / 4
+    place = "s3://bucket/images/index"
+    with cluster(tmp_path, 2, CBIR_CACHE_MB=str(cap / 1e6)) as address:
+        built = command("build", "s3://bucket/images", place, "--cluster", address)
+        assert built.status == 0, built.err
+        remote = cbir.open(place)
+        assert (answers(remote), edges(remote)) == (answers(collection), edges(collection))
+        s3.rm("bucket/images/scene-7/view-2.jpg")
+        changed = cbir.build("s3://bucket/images", place, cluster=tmp_path / "scheduler.json")
+    assert matched(changed, "s3://bucket/images/scene-7/view-0.jpg") == views(7, 2)
+    for number in range(2):
+        assert 0 < sum(map(len, contents(tmp_path / f"worker-{number}").values())) <= cap
+    assert SECRET not in built.err
+    assert not any(SECRET.encode() in data for data in s3.cat(s3.find(place)).values())
+    assert json_lines(command("info", place, "--json").out)[0]["images"] == 23
+    assert command("check", place).status == 0
+
+
+def test_a_lease_refuses_a_second_build_until_it_lapses(s3, monkeypatch):
+    store = Store("s3://bucket/leased")
+    hold = (
+        "import time; from cbir.storage import lock, store; lock.LEASE_SECONDS = 2\n"
+        f"with lock.building(store.Store({store.url!r})): time.sleep(100)"
+    )
+    with running(sys.executable, "-c", hold) as holder:
+        while store.read("lease.json") is None and holder.poll() is None:
+            time.sleep(0.05)
+        time.sleep(2.5)
+        with pytest.raises(cbir.CbirError, match="Another build"), lock.building(store):
+            pass
+    time.sleep(2.1)
+    with lock.building(store) as confirm:
+        confirm()
+    assert store.read("lease.json") is None
+
+
+def test_a_worker_that_cannot_see_the_images_is_named(tmp_path, build):
+    fsspec.filesystem("memory").pipe("/photos/a.jpg", b"x")
+    with pytest.raises(cbir.CbirError, match=r"Worker tcp://127.0.0.1:\d+ cannot see IMAGES"):
+        build("memory://photos", tmp_path / "w")
+
+
+def test_a_worker_of_another_version_is_named(images, tmp_path, build, monkeypatch):
+    monkeypatch.setattr(cbir, "__version__", "9.9")
+    with pytest.raises(cbir.CbirError, match=r"Worker \S+ runs cbir 0\S+ install version 9.9"):
+        build(images, tmp_path / "w")
+
+
+def test_a_scheduler_behind_tls(images, tmp_path):
+    security = Security.temporary()
+    (tmp_path / "cert.pem").write_text(security.tls_ca_file)
+    (tmp_path / "key.pem").write_text(security.tls_client_key)
+    settings = {"DASK_DISTRIBUTED__COMM__TLS__CA_FILE": str(tmp_path / "cert.pem")}
+    for role in ("SCHEDULER", "WORKER", "CLIENT"):
+        for part in ("cert", "key"):
+            name = f"DASK_DISTRIBUTED__COMM__TLS__{role}__{part.upper()}"
+            settings[name] = str(tmp_path / f"{part}.pem")
+    with cluster(tmp_path, 1, "tls", **settings) as address:
+        words = [
+            COMMAND,
+            "build",
+            images,
+            tmp_path / "w",
+            "--cluster",
+            address,
+            "--until",
+            "extract",
+        ]
+        done = subprocess.run(words, env=os.environ | settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "extract            24 images" in done.stderr
+
+
+def test_a_spec_starts_its_cluster(images, workspace):
+    (images / "scene-0/view-1.jpg").unlink()
+    spec = Path(__file__).parents[2] / "docs/clusters/local.toml"
+    assert matched(cbir.build(images, workspace, cluster=spec), leaves(0)) == views(0) - {
+        "scene-0/view-1.jpg"
+    }
