@@ -131,12 +131,12 @@ def _too_large() -> BadImageError:
     return BadImageError(f"over the limit of {MOST_PIXELS // 10**6} megapixels")
 
 
-def _open(file: IO[bytes]) -> Image.Image:
+def _open(file: IO[bytes]) -> ImageFile:
     return Image.open(file, formats=PILLOW_FORMATS)
 
 
 def _decode(file: IO[bytes], scale: Scale, colour: bool) -> Picture:
-    image = _open(file)
+    image: Image.Image = _open(file)
     width, height = image.size
     if width * height > MOST_PIXELS:
         raise _too_large()
