@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 DATA ?= ../shared/data
 BIN := $(VENV)/bin
-STAGES := scan extract train encode index graph
+STAGES := scan extract train encode index graph augment
 
 # Paths reach the recipes through the environment, so that any character may be in them.
 override IMAGES := $(value IMAGES)
@@ -64,9 +64,10 @@ $(BIN)/python:
 		"cbir needs Python 3.11 or later. Name one with PYTHON=python3.12.")'
 	$(PYTHON) -m venv $(VENV)
 
+# In the default editable mode, a clone named cbir would hide the package from a script beside it.
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
 	@echo "Installing into $(VENV). The first time, this takes a minute or two."
-	@$(BIN)/pip install --quiet --editable '.[$*]'
+	@$(BIN)/pip install --quiet --editable '.[$*]' --config-settings editable_mode=compat
 	@touch $@
 
 clean:

@@ -10,11 +10,13 @@ import numpy as np
 
 from cbir.graph import Adjacency
 from cbir.jit import Array, kernel
+from cbir.verification import MATCH_INLIERS
 
 _LINK_HOPS = 2
 _LINK_INLIERS = 6  # in the box, on each edge of a chain that is called a match
 _LINK_MARGIN = 0.05  # of the box: how far such a chain may stray from its previous inliers
 _EDGE_INLIERS = 3  # in the box, on an edge that only ranks
+_CHANCE_RANK = 20
 _ALPHA = 0.8
 _ROUNDS = 12
 _MOST_REACHED = 4000  # bounds the time of a query however large its scene
@@ -68,18 +70,30 @@ def diffuse(graph: Adjacency, seeds: Seeds, box: Array) -> Reached:
     start, count = 0, plant(seeds.matched, 0)
     hops[:count] = 0
     for hop in range(1, _LINK_HOPS + 1):
-        start, count = count, _step(graph, box, walk, start, count, _LINK_INLIERS, _LINK_MARGIN)
+        start, count = count, _step(graph, box, walk, start, count, True)
         hops[start:count] = hop
     start, count = 0, plant(~seeds.matched, count)
     while start < count:
-        start, count = count, _step(graph, box, walk, start, count, _EDGE_INLIERS, 1.0)
+        start, count = count, _step(graph, box, walk, start, count, False)
 
     evidence = np.zeros(count)
-    evidence[walk.rows[seeds.images] - 1] = seeds.inliers**0.5
+    evidence[walk.rows[seeds.images] - 1] = np.sqrt(seeds.inliers)
     scores = _spread(*_weights(graph, box, walk, count), evidence)
     return Reached(
         walk.images[:count], scores, hops[:count], walk.parents[:count], walk.transforms[:count]
     )
+
+
+def prominence(scores: Array, floor: Array) -> Array:
+    """A ranking method's own `scores`, in the units of diffusion.
+
+    An image that does not verify can still stand far out in the first ranking, and is then a
+    better guess than one that weak edges barely reach. `floor` holds the best scores of images
+    that are no match, in order: most of those are chance.
+    """
+    chance = floor[: _CHANCE_RANK + 1][-1] if len(floor) else scores.min()
+    weights: Array = 0.01 * (scores.clip(0).astype(float) / max(chance, 1e-9)) ** 4
+    return weights
 
 
 class _Walk(NamedTuple):
@@ -91,7 +105,7 @@ class _Walk(NamedTuple):
 
 
 def _spread(rows: Array, columns: Array, inliers: Array, evidence: Array) -> Array:
-    weights = inliers**0.5
+    weights = np.sqrt(inliers)
     degrees = np.bincount(rows, weights, len(evidence)) + np.bincount(
         columns, weights, len(evidence)
     )
@@ -150,14 +164,14 @@ def _carry(graph: Adjacency, row: int, before: Array, out: Array) -> None:
 
 
 @kernel
-def _step(
-    graph: Adjacency, box: Array, walk: _Walk, start: int, stop: int, least: int, margin: float
-) -> int:
+def _step(graph: Adjacency, box: Array, walk: _Walk, start: int, stop: int, linking: bool) -> int:
     """Reach the neighbours of rows `start` to `stop`, each by its strongest edge; count all rows.
 
-    An edge counts by its inliers in the part of the box that is within `margin` of where the
-    evidence lay so far. Elsewhere the transform is a guess, and may point at another object.
+    When `linking`, an edge must be as strong as a match, and counts only by its inliers in the part
+    of the box where the evidence lay so far. Elsewhere the transform is a guess, and may point at
+    another object.
     """
+    least, margin = (_LINK_INLIERS, _LINK_MARGIN) if linking else (_EDGE_INLIERS, 1.0)
     strength, count = np.zeros(len(walk.images)), stop
     focus, extent = np.empty(4), np.empty(4)
     for parent in range(start, stop):
@@ -170,6 +184,8 @@ def _step(
             neighbour = graph.neighbour[row]
             at = walk.rows[neighbour] - 1
             if 0 <= at < stop or (at < 0 and count >= _MOST_REACHED):
+                continue
+            if linking and graph.inliers[graph.edge[row] >> 1] < MATCH_INLIERS:
                 continue
             inliers = _in_box(graph, row, focus, walk.transforms[parent], least, extent)
             if inliers > 0 and at < 0:

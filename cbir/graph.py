@@ -84,3 +84,11 @@ def edges_of(fits: Iterable[tuple[int, int, Fit]]) -> Edges:
         np.cumsum([len(sample) for sample in points]),
         np.concatenate(points),
     )
+
+
+def inward_transforms(graph: Adjacency, rows: slice) -> Array:
+    """For some rows of one image, the transforms from each neighbour to it: (rows, 3, 3)."""
+    edge, from_target = np.divmod(graph.edge[rows], 2)
+    transforms = np.tile(np.eye(3), (len(edge), 1, 1))
+    transforms[:, :2] = graph.transform[edge]
+    return np.where(from_target[:, None, None], transforms, np.linalg.inv(transforms))

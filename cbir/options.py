@@ -15,7 +15,8 @@ def option(default: Any, doc: str, allowed: tuple[Any, ...] = ()) -> Any:
     return field(default=default, metadata={"doc": doc, "allowed": allowed})
 
 
-STAGES = ("scan", "extract", "train", "encode", "index", "graph")
+STAGES = ("scan", "extract", "train", "encode", "index", "graph", "augment")
+LONGEST_PHRASE = 6
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class ExtractOptions:
 @dataclass(frozen=True)
 class VocabularyOptions:
     words: int = option(0, "Leaves of the tree; 0 follows the collection's size.", (0, 2**22))
+    descriptor: str = option(
+        "rootsift", "What the words are made of. Plain SIFT is less accurate.", ("rootsift", "sift")
+    )
     levels: int = option(0, "Levels of the tree; 0 follows the number of words.", (0, 8))
 
     def __post_init__(self) -> None:
@@ -77,6 +81,13 @@ class IndexOptions:
 
 
 @dataclass(frozen=True)
+class PhraseOptions:
+    columns: int = option(6, "Cells across an image, in the grid of visual phrases.", (1, 16))
+    rows: int = option(7, "Cells down it.", (1, 16))
+    repeats: int = option(2, "The most features of one word that count in an image.", (1, 50_000))
+
+
+@dataclass(frozen=True)
 class GraphOptions:
     candidates: int = option(50, "Images that each image is verified against.", (1, 1000))
     postings: int = option(
@@ -93,6 +104,7 @@ class Options:
     encode: EncodeOptions = EncodeOptions()
     vlad: VladOptions = VladOptions()
     index: IndexOptions = IndexOptions()
+    phrases: PhraseOptions = PhraseOptions()
     graph: GraphOptions = GraphOptions()
 
     def flat(self) -> dict[str, Any]:
@@ -132,7 +144,7 @@ def checked(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         if isinstance(value, Mapping):
             values |= checked(value, name + ".")
         else:
-            values[name] = _convert(name, value, DECLARED[one_of(name, DECLARED, "option")])
+            values[name] = converted(name, value, DECLARED[one_of(name, DECLARED, "option")])
     return values
 
 
@@ -147,7 +159,8 @@ def one_of(name: str, known: Iterable[str], kind: str) -> str:
     raise UsageError(f"Unknown {kind} {name!r}. Did you mean {nearest!r}?{choices}")
 
 
-def _convert(name: str, value: Any, declared: Field[Any]) -> Any:
+def converted(name: str, value: Any, declared: Field[Any]) -> Any:
+    """`value` as the type that an option declares, if it is allowed."""
     text, allowed = str(value).strip().lower(), declared.metadata["allowed"]
     if declared.type is str:
         return one_of(text, allowed, name)

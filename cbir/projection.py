@@ -16,20 +16,21 @@ class Projection(NamedTuple):
     axes: Array  # (128, DIMENSIONS) float32
     shift: Array  # (DIMENSIONS,) float32: where the axes take the mean descriptor
     rotation: Array  # (DIMENSIONS, SIGNATURE_BITS) float32: random directions for signatures
+    plain: Array  # (1,) bool: whether RootSIFT is first turned back into SIFT
 
     def apply(self, descriptors: Array) -> Array:
         """Packed descriptors as unit vectors, (n, DIMENSIONS) float32."""
         points = np.empty((len(descriptors), DIMENSIONS), np.float32)
         for start in range(0, len(points), 1024):
             span = slice(start, start + 1024)
-            np.matmul(sift.unpack(descriptors[span]), self.axes, out=points[span])
+            np.matmul(_unpacked(descriptors[span], self.plain[0]), self.axes, out=points[span])
             _centre_and_normalise(points[span], self.shift.copy())
         return points
 
 
-def learn_projection(descriptors: Array) -> Projection:
+def learn_projection(descriptors: Array, plain: bool = False) -> Projection:
     """Learn from a sample of packed descriptors, which may be tiny or empty."""
-    sample = sift.unpack(descriptors)
+    sample = _unpacked(descriptors, plain)
     mean = sample.sum(axis=0) / max(len(sample), 1)
     sample -= mean
     variances, axes = np.linalg.eigh((sample.T @ sample).astype(np.float64))
@@ -37,7 +38,13 @@ def learn_projection(descriptors: Array) -> Projection:
     axes = axes * (variances / max(variances[0], 1e-9)).clip(0.01) ** (-_WHITENING / 2)
     rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((SIGNATURE_BITS,) * 2))[0]
     parts = axes, mean @ axes, rotation[:DIMENSIONS]
-    return Projection(*(np.ascontiguousarray(part, np.float32) for part in parts))
+    axes, shift, rotation = (np.ascontiguousarray(part, np.float32) for part in parts)
+    return Projection(axes, shift, rotation, np.array([plain]))
+
+
+def _unpacked(descriptors: Array, plain: bool) -> Array:
+    roots = sift.unpack(descriptors)
+    return sift.plain_sift(roots) if plain else roots
 
 
 @kernel

@@ -89,3 +89,10 @@ def unpack(packed: Array) -> Array:
         for d in range(len(source)):
             high[d] = np.float32(source[d] >> 4) * np.float32(_STEP)
     return out
+
+
+def plain_sift(roots: Array) -> Array:
+    """The SIFT descriptors, of unit length, that RootSIFT descriptors were made from."""
+    squares = roots * roots
+    plain: Array = squares / np.sqrt(np.einsum("ij,ij->i", squares, squares)).clip(1e-9)[:, None]
+    return plain

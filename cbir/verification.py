@@ -4,7 +4,7 @@ Positions and transforms here are in units of each image's longer side.
 """
 
 from collections.abc import Iterator
-from math import sqrt
+from math import ceil, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from cbir.matching import Matcher
 from cbir.signatures import Signed
 
 MATCH_INLIERS = 10  # make a verified match
-EDGE_INLIERS = 8  # make an edge of the graph
+LEAST_INLIERS = 6  # make a hint, or an edge of the graph: these rank images, but match none
 _CLOSE = 36  # bits of 128: two unrelated features are seldom this alike
 _PATCH = 24.0  # pixels
 
@@ -70,13 +70,16 @@ class Verifier:
         self._query = query
         self._matcher = Matcher(query.signed)
 
-    def fits(self, image: View, least: int) -> Iterator[Fit]:
-        """The transforms with `least` inliers or more, best first, each on the matches left over.
+    def fits(self, image: View) -> Iterator[Fit]:
+        """The transforms that chance does not explain, best first, each on the matches left over.
 
         Two scans can share both a colour chart and a picture, each under its own transform.
         """
         query = self._query
         pairs = self._matcher.match(image.signed)
+        least = max(
+            LEAST_INLIERS, ceil(4 + sqrt(len(pairs)) / 4)
+        )  # the more, the more agree by luck
         if len(pairs) < least:
             return
         matches = geometry.correspond(pairs, query.frames, query.side, image.frames, image.side)

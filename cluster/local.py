@@ -2,10 +2,12 @@
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
 
 import dask
 from dask.system import CPU_COUNT
@@ -31,22 +33,38 @@ def default_workers() -> int:
 
 @contextmanager
 def local_client(workers: int | None) -> Iterator[Client]:
-    with caller_undisturbed(), dask.config.set(_SETTINGS):
-        cluster = LocalCluster(
-            n_workers=workers or default_workers(),
-            threads_per_worker=1,
-            memory_limit=0,  # Dask counts mapped files as used memory, and would pause the workers
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            silence_logs=logging.CRITICAL,
-            preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],
-        )
-        try:
-            with Client(cluster, set_as_default=False) as client:
-                yield client
-        finally:
-            cluster.sync(_kill_workers, cluster)
-            cluster.close()
+    with caller_undisturbed(), dask.config.set(_SETTINGS), ExitStack() as stack:
+        with _ctrl_c_deferred():
+            cluster = stack.enter_context(
+                LocalCluster(
+                    n_workers=workers or default_workers(),
+                    threads_per_worker=1,
+                    memory_limit=0,  # Dask counts mapped files as used, and would pause the workers
+                    host="127.0.0.1",
+                    dashboard_address="127.0.0.1:0",
+                    silence_logs=logging.CRITICAL,
+                )
+            )
+            stack.callback(cluster.sync, _kill_workers, cluster)
+            client = stack.enter_context(Client(cluster, set_as_default=False))
+        yield client
+
+
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """A half-started cluster cannot be closed, so Ctrl-C waits until it has started.
+
+    The workers inherit the blocked signal. Ctrl-C then reaches only us, and we stop them.
+    """
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would unblock the signal
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 async def _kill_workers(cluster: LocalCluster) -> None:

@@ -13,6 +13,7 @@ from cbir.cluster.progress import Progress
 from cbir.cluster.runner import Runner
 from cbir.errors import CbirError, UsageError
 from cbir.jobs import borrowing
+from cbir.jobs.augment import augment
 from cbir.jobs.collection import Collection
 from cbir.jobs.encode import encode
 from cbir.jobs.extract import extract
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _STAGES: dict[str, Callable[[Build], None]] = dict(
-    zip(STAGES, (scan, extract, train, encode, index, graph), strict=True)
+    zip(STAGES, (scan, extract, train, encode, index, graph, augment), strict=True)
 )
 
 
@@ -148,9 +149,8 @@ def _run_stage(job: Build, name: str) -> None:
 
 
 def _publish(job: Build) -> None:
-    segments = [segment for batch in job.segments for segment in batch]
     job.plan.published = True
-    manifest = records.Manifest(job.plan, extractor.VERSION, job.roles, segments)
+    manifest = records.Manifest(job.plan, extractor.VERSION, job.roles)
     publishing.publish(job.store, manifest, list(job.kept.values()), job.done)
     job.save_plan()
 

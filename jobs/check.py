@@ -1,6 +1,7 @@
 """Checking every file of a workspace against its checksum, and recording any damage."""
 
-from contextlib import suppress
+import os
+from contextlib import nullcontext, suppress
 
 from cbir.cluster.progress import Progress
 from cbir.storage import locations, lock, publishing, workspace
@@ -16,7 +17,8 @@ def check(place: locations.Place, progress: bool = True) -> dict[str, str]:
         workspace.require_workspace(store)
     except DamageError:
         faults[workspace.IDENTITY] = "damaged" if store.read(workspace.IDENTITY) else "missing"
-    with lock.building(store):
+    writable = store.remote or os.access(store.path(), os.W_OK)
+    with lock.building(store) if writable else nullcontext():
         faults |= _faulty_records(store)
         marked, named = store.markers(), _published(store)
         faults |= {name: "damaged" for name, output in marked.items() if output is None}
@@ -31,10 +33,10 @@ def check(place: locations.Place, progress: bool = True) -> dict[str, str]:
                     faults[f"{output.folder}/{name}"] = fault
                     spoiled.add(output.folder)
                 advance(1)
-        if faults:
+        if faults and writable:
             store.write(workspace.DAMAGE, seal(sorted(faults)))
             store.delete([name for name, o in marked.items() if o is None or o.folder in spoiled])
-        elif store.read(workspace.DAMAGE) is not None:
+        elif writable and store.read(workspace.DAMAGE) is not None:
             store.delete([workspace.DAMAGE])
     return faults
 

@@ -1,6 +1,7 @@
 """A built collection, as Python programs use it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral
 from typing import Any
 
 import cv2
@@ -48,10 +49,7 @@ class Collection:
         image: Source,
         box: Sequence[float] | None = None,
         top: int = 20,
-        *,
-        method: str | None = None,
-        verify: int | None = None,
-        expand: str | None = None,
+        **how: Any,
     ) -> Results:
         """Find the pictures of what is in `image`, or in a box on it.
 
@@ -59,12 +57,11 @@ class Collection:
             image: A path or URL, a file's bytes, a Pillow image, or a grey or RGB array.
             box: x1, y1, x2, y2 in pixels of the full-size image as a viewer shows it.
             top: The most hits to return.
-            method: "asmk", the default, or "vlad".
-            verify: How many of the best to check geometrically: 200 for "asmk", otherwise 0.
-            expand: "diffusion", the default for "asmk", or "none".
+            how: `method`, `verify`, `expand`, `augment` and the other fields of
+                `cbir.recipe.Recipe`, which are the flags of `cbir search`.
         """
-        recipe = Recipe.of(method, verify, expand)
-        if top < 1:
+        recipe = Recipe.of(**how)
+        if not isinstance(top, Integral) or top < 1:
             raise UsageError(f"top must be 1 or more, not {top}.")
         while True:
             snapshot = self.snapshot
@@ -75,15 +72,18 @@ class Collection:
                 if not self.refresh() and self.snapshot is snapshot:
                     raise
 
-    def search_many(self, requests: Iterable[Request], **how: Any) -> Iterator[Results | CbirError]:
-        """Search for each image and box, on every core, with the arguments of `search`.
+    def search_many(
+        self, requests: Iterable[Source | Request], **how: Any
+    ) -> Iterator[Results | CbirError]:
+        """Search for each image, or image and box, on every core, with the arguments of `search`.
 
         Yields in order. A query that fails yields its error, and the others go on.
         """
 
-        def attempt(request: Request) -> Results | CbirError:
+        def attempt(request: Source | Request) -> Results | CbirError:
             try:
-                return self.search(*request, **how)
+                image, box = request if isinstance(request, tuple | list) else (request, None)
+                return self.search(image, box, **how)
             except CbirError as error:
                 return error
 

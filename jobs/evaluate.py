@@ -55,7 +55,7 @@ def evaluate(
     return {
         "protocol": protocol,
         "scores": overall,
-        "settings": {**vars(recipe), "top": top},
+        "settings": {**recipe.settings(), "top": top},
         "options": plan.options,
         "images": len(collection),
         "vocabulary": plan.vocabulary_from or "this collection",

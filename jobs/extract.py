@@ -107,6 +107,8 @@ def _load(
     try:
         with fetched.result() as file:
             picture = pictures.decode(file, partial(extractor.working_scale, options=options))
+            if picture.is_sheet:  # it would match everything that it shows
+                return BAD, "it is a contact sheet that cbir drew"
             file.seek(0)
             return picture, checksum(file)
     except pictures.NotAnImageError as error:

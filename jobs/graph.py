@@ -23,7 +23,7 @@ from cbir.storage.outputs import Output, digest
 from cbir.storage.records import read_record, read_vocabulary, write_record
 from cbir.storage.shards import Shard, ShardReader
 from cbir.storage.store import Store
-from cbir.verification import EDGE_INLIERS, Fit, Verifier
+from cbir.verification import Fit, Verifier
 from cbir.vocabulary import Quantised
 
 _SHARDS_A_BLOCK = 8  # of queries, in one retrieval task
@@ -123,7 +123,7 @@ def _verify(
             signed = Quantised(vocabulary, points, words[span]).residuals().each()
             verifier = Verifier(reader.view(row)._replace(signed=signed))
             for other in best(found[row], scores[row], options.candidates).images.tolist():
-                for fit in islice(verifier.fits(others.view(other), EDGE_INLIERS), _EDGES_A_PAIR):
+                for fit in islice(verifier.fits(others.view(other)), _EDGES_A_PAIR):
                     yield image, other, fit
 
     write_edges(folder, edges_of(fits()))

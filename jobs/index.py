@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from cbir import asmk
+from cbir import asmk, bow, gvp
 from cbir.jobs.tasks import Build, Task, evenly, feature_count, image_count, key_of, task
+from cbir.options import LONGEST_PHRASE, PhraseOptions
 from cbir.storage.directory import write_directory
 from cbir.storage.outputs import Output
-from cbir.storage.records import read_faiss, write_faiss, write_record
+from cbir.storage.records import prefixed, read_faiss, write_faiss, write_record
 from cbir.storage.shards import Shard, ShardReader
 from cbir.storage.store import Store
 
@@ -24,13 +25,18 @@ def index(build: Build) -> None:
     idf = build.pinned("idf", settings, partial(_learn_idf, build))
     groups = [list(_segmented(build, batch)) for batch in build.plan.batches]
     tasks = [
-        task("index/segment", _segment, shards, idf, weight=image_count(*shards))
-        for batch in groups
-        for shards in batch
+        work
+        for shards in (shards for batch in groups for shards in batch)
+        for work in (
+            task("index/segment", _segment, shards, idf),
+            task("index/phrases", _phrase_norms, shards, idf, build.options.phrases),
+        )
     ]
-    segments = iter(build.run("index words", "images", tasks))
+    outputs = build.run("index words", "tasks", tasks)
+    segments = iter(outputs[::2])
     build.segments = [[next(segments) for _ in batch] for batch in groups]
-    build.keep(*(segment for batch in build.segments for segment in batch))
+    build.keep(**{f"segment {number}": output for number, output in enumerate(outputs[::2])})
+    build.keep(**{f"phrases {number}": output for number, output in enumerate(outputs[1::2])})
 
     codes = [shard.codes for shard in build.shards.values()]
     merging = task("index/faiss", _merge, build.roles["quantiser"], codes, removed_ids(build))
@@ -87,10 +93,22 @@ def _idf(store: Store, folder: Path, counts: Sequence[Output], images: int) -> N
 
 def _segment(store: Store, folder: Path, shards: Sequence[Shard], idf: Output) -> dict[str, Any]:
     readers = [ShardReader(store, shard) for shard in shards]
-    images = [reader.summed(row) for reader in readers for row in range(len(reader.ids))]
-    ids = np.concatenate([reader.ids for reader in readers])
-    write_record(folder, asmk.invert(images, store.arrays(idf)["idf"]), ids=ids)
+    rows = [(reader, row) for reader in readers for row in range(len(reader.ids))]
+    ids, weights = np.concatenate([reader.ids for reader in readers]), store.arrays(idf)["idf"]
+    occurrences = bow.invert([reader.placed(row) for reader, row in rows], weights)
+    inverted = asmk.invert([reader.summed(row) for reader, row in rows], weights)
+    write_record(folder, inverted, ids=ids, **prefixed("bow.", occurrences))
     return {"images": len(ids)}
+
+
+def _phrase_norms(
+    store: Store, folder: Path, shards: Sequence[Shard], idf: Output, options: PhraseOptions
+) -> None:
+    """Apart from the segment, so that another grid does not cost a new graph."""
+    readers, weights = (ShardReader(store, shard) for shard in shards), store.arrays(idf)["idf"]
+    images = (reader.placed(row) for reader in readers for row in range(len(reader.ids)))
+    norms = [gvp.inverse_roots(gvp.phrases(image, weights, options), options) for image in images]
+    write_record(folder, norms=np.reshape(norms, (-1, LONGEST_PHRASE)))
 
 
 def _merge(

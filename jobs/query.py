@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from cbir import extractor
+from cbir.bow import Placed
 from cbir.errors import CbirError, UsageError
 from cbir.features import pack_frames
 from cbir.jit import Array
@@ -52,6 +53,8 @@ class Query:
         low, high = (np.reshape(self.box, (2, 2)) - shown[:2]) * zoom
         inside = ((features.frames[:, :2] >= low) & (features.frames[:, :2] <= high)).all(axis=1)
         self.features = features.take(inside)
+        shares = (self.features.frames[:, :2] / zoom + shown[:2]) / picture.size
+        self._places = (shares * 256).clip(0, 255).astype(np.uint8)
         self._side = float(max(grey.shape))
         self.bounds = np.concatenate([low, high]) / self._side  # the box, as verification sees it
 
@@ -78,6 +81,11 @@ class Query:
     @cached_property
     def residuals(self) -> Residuals:
         return self._snapshot.vocabulary.quantise(self.features.descriptors, _PATHS).residuals()
+
+    @cached_property
+    def placed(self) -> Placed:
+        """Each feature's nearest word, and its place in the whole image."""
+        return Placed(self.residuals.words[:, 0].copy(), self._places)
 
     @cached_property
     def view(self) -> View:
@@ -113,9 +121,9 @@ def load(
             source = Image.fromarray(source)
         except (TypeError, ValueError):
             raise UsageError("An array must be grey, or RGB of type uint8.") from None
-    if isinstance(source, Image.Image):
-        return pictures.from_pillow(source)
     try:
+        if isinstance(source, Image.Image):
+            return pictures.from_pillow(source)
         with io.BytesIO(source) if isinstance(source, bytes) else _open(snapshot, source) as file:
             return pictures.decode(file, scale, colour)
     except OSError as error:

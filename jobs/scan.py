@@ -1,5 +1,6 @@
 """The scan stage: bring the catalogue up to date with the listing, and put new files in shards."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,12 +28,13 @@ _BYTES_A_FEATURE, _MODEL_BYTES = 150, 10**7
 def scan(build: Build) -> None:
     entries = _known_entries(build)
     plan, listing = build.plan, build.listing
-    _refuse_heavy_loss(build, entries)
 
     before = Options().updated(plan.options).extract
     names = {entry.shard for entry in entries}
     extracted = {n: o for n in names if (o := build.done.get(extraction_key(n, before)))}
+    had = [entry for entry in entries if not entry.removed]
     entries = _reconciled(build, entries, extracted)
+    _refuse_heavy_loss(build, had, {entry.id for entry in entries if entry.removed})
     present = {entry.path for entry in entries if not entry.removed}
     new = [
         Entry(number, path, *listing.files[path], shard="")
@@ -73,13 +75,12 @@ def _is_hidden_by_error(path: str, listing: Listing) -> bool:
     return bool(listing.blocked) and any(p in listing.blocked for p in (path, *folders))
 
 
-def _refuse_heavy_loss(build: Build, entries: list[Entry]) -> None:
+def _refuse_heavy_loss(build: Build, had: list[Entry], removed: set[int]) -> None:
     listing = build.listing
-    paths = [entry.path for entry in entries if not entry.removed]
-    lost = sum(p not in listing.files and not _is_hidden_by_error(p, listing) for p in paths)
-    if lost > len(paths) / 2 and not build.accept_losses:
+    lost = sum(entry.id in removed and entry.path not in listing.files for entry in had)
+    if lost > len(had) / 2 and not build.accept_losses:
         raise CbirError(
-            f"{lost:,} of the collection's {len(paths):,} files are not in "
+            f"{lost:,} of the collection's {len(had):,} files are not in "
             f"{locations.redacted(listing.root)}, so nothing was changed. Is that the right "
             "folder, and is its disk mounted? To remove them from the collection, pass "
             "--accept-losses."
@@ -87,7 +88,11 @@ def _refuse_heavy_loss(build: Build, entries: list[Entry]) -> None:
 
 
 def _reconciled(build: Build, entries: list[Entry], extracted: dict[str, Output]) -> list[Entry]:
-    """Mark as removed the files that are gone, have changed, or are to be tried again."""
+    """Mark as removed the files that are gone, have changed, or are to be tried again.
+
+    Copying gives files new times and tidying gives them new names, and neither may cost a new
+    extraction. So a file that could be a known one is compared with it by checksum.
+    """
     listing = build.listing
     again = {
         image
@@ -95,33 +100,52 @@ def _reconciled(build: Build, entries: list[Entry], extracted: dict[str, Output]
         for image, kind, _ in output.summary["skipped"]
         if kind == UNREAD or build.retry_skipped
     }
-
-    def has_same_bytes(entry: Entry) -> bool:
-        """Copying a folder gives its files new times, which must not cost a new extraction."""
-        output = extracted.get(entry.shard)
-        if not output or entry.id not in output.summary["ids"]:
-            return False
-        row = output.summary["ids"].index(entry.id)
-        with suppress(OSError), fetch(locate(listing.root, entry.path), entry.size) as file:
-            return checksum(file) == ShardReader(build.store, Shard(output)).checksum(row)
-        return False
-
-    result, touched = {}, []
+    settled, doubtful = {}, []
     for entry in entries:
         stamp = listing.files.get(entry.path)
-        if entry.removed or (stamp is None and _is_hidden_by_error(entry.path, listing)):
-            result[entry.id] = entry
-        elif stamp is None or stamp.size != entry.size or entry.id in again:
-            result[entry.id] = entry._replace(removed=True)
-        else:
-            result[entry.id] = entry._replace(version=stamp.version)
-            touched += [entry] if stamp.version != entry.version else []
-    if touched:
-        with build.progress.step("scan contents", len(touched), "files") as advance:
-            for entry, same in zip(touched, ahead(has_same_bytes, touched, 8), strict=True):
-                result[entry.id] = result[entry.id]._replace(removed=not same.result())
+        hidden = stamp is None and _is_hidden_by_error(entry.path, listing)
+        same = hidden or (stamp == (entry.size, entry.version) and entry.id not in again)
+        settled[entry.id] = entry if same else entry._replace(removed=True)
+        doubtful += [] if same or entry.removed else [entry]
+
+    known = _by_content(build.store, doubtful, extracted)
+    sizes = {size for size, _ in known}
+    taken = {entry.path for entry in settled.values() if not entry.removed}
+    paths = [p for p, stamp in listing.files.items() if stamp.size in sizes and p not in taken]
+    for path, content in _checksums(build, paths):
+        stamp = listing.files[path]
+        if twins := known.get((stamp.size, content)):
+            entry = twins.pop(path, None) or twins.popitem()[1]
+            settled[entry.id] = entry._replace(path=path, version=stamp.version)
+    return list(settled.values())
+
+
+def _by_content(
+    store: Store, entries: list[Entry], extracted: dict[str, Output]
+) -> dict[tuple[int, str], dict[str, Entry]]:
+    """The entries that were extracted, by size and checksum and then by path."""
+    checksums = {}
+    for name in {entry.shard for entry in entries} & extracted.keys():
+        shard = ShardReader(store, Shard(extracted[name]))
+        checksums |= {image: shard.checksum(row) for row, image in enumerate(shard.ids.tolist())}
+    known: dict[tuple[int, str], dict[str, Entry]] = {}
+    for entry in (entry for entry in entries if entry.id in checksums):
+        known.setdefault((entry.size, checksums[entry.id]), {})[entry.path] = entry
+    return known
+
+
+def _checksums(build: Build, paths: list[str]) -> Iterator[tuple[str, str]]:
+    def read(path: str) -> str:
+        size = build.listing.files[path].size
+        with suppress(Exception), fetch(locate(build.listing.root, path), size) as file:
+            return checksum(file)
+        return ""  # it then counts as new, and extraction reports the error
+
+    if paths:
+        with build.progress.step("scan contents", len(paths), "files") as advance:
+            for path, content in zip(paths, ahead(read, paths, 8), strict=True):
+                yield path, content.result()
                 advance(1)
-    return list(result.values())
 
 
 def _announce(build: Build, new: int, total: int) -> None:

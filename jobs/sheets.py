@@ -3,9 +3,14 @@
 import io
 import os
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
+import cv2
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from cbir.errors import CbirError, UsageError
 from cbir.jobs.query import Source, load
@@ -13,7 +18,7 @@ from cbir.jobs.results import Hit, Region, Results
 from cbir.jobs.snapshot import Snapshot
 from cbir.jobs.wording import printable
 from cbir.storage import locations
-from cbir.storage.pictures import THUMBNAIL_SIDE
+from cbir.storage.pictures import SHEET_MARK, THUMBNAIL_SIDE, is_sheet
 
 MOST_TILES = 1000
 _COLUMNS, _GAP, _CAPTION = 5, 12, 40
@@ -30,13 +35,34 @@ class Tile(NamedTuple):
     outline: Region | None = None  # in the pixels of `image`
 
 
-def require_savable(path: locations.Place, tiles: int, inputs: Sequence[str] = ()) -> None:
-    if os.path.realpath(path) in map(os.path.realpath, inputs):
-        raise UsageError(f"Saving as {os.fspath(path)} would overwrite the query image.")
+def require_savable(path: locations.Place, tiles: int) -> None:
+    """A slip of the keyboard must not cost a photo, so only an earlier sheet is ever replaced."""
+    if os.path.isfile(path) and os.path.getsize(path) and not _holds_sheet(path):
+        raise UsageError(
+            f"{os.fspath(path)} exists, and is no sheet of cbir's. Save as another name."
+        )
     if os.path.splitext(path)[1].lower() not in _FORMATS:
         raise UsageError(f"Cannot save as {os.fspath(path)}: the name must end in .jpg or .png.")
     if tiles > MOST_TILES:
         raise UsageError(f"A sheet holds {MOST_TILES:,} pictures, not {tiles:,}. Ask for fewer.")
+
+
+def _holds_sheet(path: locations.Place) -> bool:
+    with (
+        suppress(OSError, Image.DecompressionBombError),
+        Image.open(path, formats=("JPEG", "PNG")) as image,
+    ):
+        return is_sheet(image)
+    return False
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own font has no accents, so prefer one of the system's."""
+    for name in ("DejaVuSans.ttf", "Arial.ttf", "arial.ttf"):
+        with suppress(OSError):
+            return ImageFont.truetype(name, 12)
+    return ImageFont.load_default(13)
 
 
 def save_results(
@@ -96,8 +122,10 @@ def save(sections: Sequence[Sequence[Tile]], path: locations.Place) -> None:
         for place, tile in enumerate(row):
             left = number // per_column * width + _GAP + place * (THUMBNAIL_SIDE + _GAP)
             _draw(sheet, tile, left, top + height)
+    (text := PngInfo()).add_text("comment", SHEET_MARK)
+    kind = _FORMATS[os.path.splitext(path)[1].lower()]
     try:
-        sheet.save(path, _FORMATS[os.path.splitext(path)[1].lower()], quality=88, subsampling=0)
+        sheet.save(path, kind, quality=88, subsampling=0, comment=SHEET_MARK, pnginfo=text)
     except OSError as error:
         raise CbirError(f"Cannot write {os.fspath(path)}: {locations.describe(error)}.") from error
 
@@ -105,10 +133,18 @@ def save(sections: Sequence[Sequence[Tile]], path: locations.Place) -> None:
 def _draw(sheet: Image.Image, tile: Tile, left: int, baseline: int) -> None:
     image = tile.image.convert("RGB")
     if tile.outline:
+        # Cut to the frame, or the outline of an object that fills it would be out of sight.
+        frame = (
+            np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32)
+            * np.array(image.size, np.float32)
+            - 1
+        )
+        area, cut = cv2.intersectConvexConvex(np.array(tile.outline, np.float32), frame.clip(1))
+        points = cut.reshape(-1, 2).tolist() if area else []
         for colour, width in (("black", 5), (tile.colour, 3)):
-            ImageDraw.Draw(image).line([*tile.outline, *tile.outline[:2]], colour, width, "curve")
+            ImageDraw.Draw(image).line(points + points[:2], colour, width, "curve")
     sheet.paste(image, (left, baseline - image.height))
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(13)
+    pen, font = ImageDraw.Draw(sheet), _font()
     title = printable(tile.title)
     while font.getlength(title) > THUMBNAIL_SIDE:
         title = "…" + title[2:]

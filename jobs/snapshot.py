@@ -1,10 +1,15 @@
 """One complete build of a workspace, with its files opened as search comes to need them."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from cbir import extractor
 from cbir.asmk import InvertedFile
+from cbir.augmentation import Augmentation
+from cbir.bow import Occurrences
 from cbir.errors import CbirError
 from cbir.graph import Adjacency
 from cbir.jit import Array
@@ -17,9 +22,18 @@ from cbir.storage.store import Store
 from cbir.vocabulary import Vocabulary
 
 
-class Segment(NamedTuple):
-    ids: Array  # of its images, in the order of the inverted file's numbers
-    inverted: InvertedFile
+class Segment:
+    def __init__(self, arrays: Arrays) -> None:
+        self._arrays = arrays
+        self.ids = arrays["ids"]  # of its images, in the order of the inverted files' numbers
+
+    @cached_property
+    def inverted(self) -> InvertedFile:
+        return read_record(self._arrays, InvertedFile)
+
+    @cached_property
+    def occurrences(self) -> Occurrences:
+        return read_record(self._arrays, Occurrences, "bow.")
 
 
 class Snapshot:
@@ -59,8 +73,26 @@ class Snapshot:
 
     @cached_property
     def segments(self) -> list[Segment]:
-        opened = map(self.store.arrays, self.manifest.segments)
-        return [Segment(arrays["ids"], read_record(arrays, InvertedFile)) for arrays in opened]
+        return [Segment(self.store.arrays(output)) for output in self.manifest.numbered("segment")]
+
+    def by_id(self, score: Callable[[Segment], Array]) -> Array:
+        """A value for every id, from one for each image of each segment."""
+        values = np.zeros(len(self.directory.alive), np.float32)
+        for segment in self.segments:
+            values[segment.ids] = score(segment)
+        return values
+
+    @cached_property
+    def word_norms(self) -> Array:
+        return self.by_id(lambda segment: segment.occurrences.norms)
+
+    @cached_property
+    def phrase_norms(self) -> list[Array]:
+        return [self.store.arrays(output)["norms"] for output in self.manifest.numbered("phrases")]
+
+    @cached_property
+    def augmentation(self) -> Augmentation:
+        return read_record(self._arrays("augmentation"), Augmentation)
 
     @cached_property
     def adjacency(self) -> Adjacency:

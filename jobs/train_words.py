@@ -20,7 +20,8 @@ from cbir.storage.store import Store
 
 def learn_vocabulary(build: Build, sample: sampling.Sample) -> Output:
     shape, parts = sample.shape, sample.parts
-    top = build.run_one("train top level", task("train/top", _top, parts, shape.branches))
+    plain = build.options.vocabulary.descriptor == "sift"
+    top = build.run_one("train top level", task("train/top", _top, parts, shape.branches, plain))
     sorted_parts = build.run(
         "train sort", "parts", [task("train/sorted", _sort, part, top) for part in parts]
     )
@@ -36,9 +37,9 @@ def learn_vocabulary(build: Build, sample: sampling.Sample) -> Output:
     )
 
 
-def _top(store: Store, folder: Path, parts: Sequence[Output], branches: int) -> None:
+def _top(store: Store, folder: Path, parts: Sequence[Output], branches: int, plain: bool) -> None:
     descriptors = sampling.head(store, parts)
-    projection = learn_projection(descriptors)
+    projection = learn_projection(descriptors, plain)
     centres = sampling.mini_batch_kmeans(descriptors, projection.apply, branches)
     write_record(folder, projection, centres=centres)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from cbir.bow import Placed
 from cbir.jit import Array
 from cbir.storage.arrays import ragged, write_arrays
 from cbir.storage.outputs import Output
@@ -96,6 +97,14 @@ class Directory:
     def view(self, image: int) -> View:
         reader, row = self.home(image)
         return reader.view(row)
+
+    def placed(self, image: int) -> Placed:
+        reader, row = self.home(image)
+        return reader.placed(row)
+
+    def words(self, image: int) -> Array:
+        reader, row = self.home(image)
+        return reader.signed(row).words
 
     def size(self, image: int) -> tuple[int, int]:
         reader, row = self.home(image)

@@ -21,7 +21,7 @@ _OTHER_EXTENSIONS = {f".{name}" for name in _OTHERS.split()}
 
 
 def extension(path: str) -> str:
-    return posixpath.splitext(path)[1].lower() or "(none)"
+    return posixpath.splitext(path)[1].lower() or "with no extension"
 
 
 def is_named_as_image(path: str) -> bool:

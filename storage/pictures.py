@@ -23,6 +23,7 @@ from cbir.storage.formats import PILLOW_FORMATS
 
 MOST_PIXELS = 500_000_000
 THUMBNAIL_SIDE = 256
+SHEET_MARK = "cbir contact sheet"  # the comment in a picture that we drew
 # A decoder's own reduction is nearly free, so it may fall this far short of the scale wanted.
 _SHORTFALL = 0.82
 
@@ -59,6 +60,7 @@ class Picture:
     size: tuple[int, int]  # the full width and height, upright
     orientation: int = 1  # as EXIF gave it
     has_more_frames: bool = False
+    is_sheet: bool = False
 
     def grey(self, scale: float, window: tuple[float, ...] | None = None) -> tuple[Array, Array]:
         """The picture, or a window on it, at about `scale`; and the window that this really shows.
@@ -114,6 +116,10 @@ def decode(file: IO[bytes], scale: Scale, colour: bool = True) -> Picture:
         raise BadImageError(f"cannot be decoded: {error}") from error
 
 
+def is_sheet(image: Image.Image) -> bool:
+    return image.info.get("comment") in (SHEET_MARK, SHEET_MARK.encode())
+
+
 def from_pillow(image: Image.Image, wanted: float = 1) -> Picture:
     """An image that is already open, reduced towards `wanted` times its size."""
     image.load()
@@ -142,7 +148,7 @@ def _decode(file: IO[bytes], scale: Scale, colour: bool) -> Picture:
         raise _too_large()
     wanted = _SHORTFALL * scale(width, height)
     more_frames = getattr(image, "is_animated", False) and image.format != "PSD"
-    stored_orientation = 1
+    stored_orientation, sheet = 1, is_sheet(image)
     if isinstance(image, TiffImageFile):
         stored_orientation = _orientation(image)  # Pillow turns a TIFF itself, and drops the tag
         image, more_frames = _pyramid_level(image, wanted)
@@ -154,7 +160,9 @@ def _decode(file: IO[bytes], scale: Scale, colour: bool) -> Picture:
         image = _deep_colour(image, file)
     picture = from_pillow(image, wanted * max(width, height) / max(image.size))
     size = (height, width) if picture.orientation >= 5 else (width, height)
-    return Picture(picture.pixels, size, max(stored_orientation, picture.orientation), more_frames)
+    return Picture(
+        picture.pixels, size, max(stored_orientation, picture.orientation), more_frames, sheet
+    )
 
 
 def _orientation(image: Image.Image) -> int:

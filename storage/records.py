@@ -26,13 +26,15 @@ def read_record(arrays: Arrays, kind: type[Record], prefix: str = "") -> Record:
     return kind(*(arrays[prefix + name] for name in kind._fields))  # type: ignore[attr-defined]
 
 
+def prefixed(prefix: str, record: Any) -> dict[str, Array]:
+    """A named tuple's arrays, named so that they can share a file with another's."""
+    return {prefix + name: array for name, array in record._asdict().items()}
+
+
 def write_tree(folder: Path, tree: list[Level], record: Any = None, **more: Array) -> None:
-    levels = {
-        f"level{depth}.{name}": array
-        for depth, level in enumerate(tree)
-        for name, array in level._asdict().items()
-    }
-    write_record(folder, record, **levels, **more)
+    for depth, level in enumerate(tree):
+        more |= prefixed(f"level{depth}.", level)
+    write_record(folder, record, **more)
 
 
 def read_tree(arrays: Arrays) -> list[Level]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.bow import Placed, places_of
 from cbir.jit import Array
 from cbir.sift import PACKED_BYTES
 from cbir.signatures import Signed, restore_summed
@@ -142,6 +143,10 @@ class ShardReader:
     def view(self, row: int) -> View:
         frames = self._features.rows("frames", *self._starts[row : row + 2])
         return View(frames, self.signed(row), self._sides[row])
+
+    def placed(self, row: int) -> Placed:
+        view = self.view(row)
+        return Placed(view.signed.words, places_of(view.frames, self.size(row)))
 
     def summed(self, row: int) -> Signed:
         """An image's aggregated words, as ASMK* compares them."""

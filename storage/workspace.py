@@ -44,7 +44,10 @@ class Manifest:
     plan: Plan
     extractor: int  # the version of the code that made the features; queries need the same
     outputs: dict[str, Output]  # by role
-    segments: list[Output]
+
+    def numbered(self, role: str) -> list[Output]:
+        """The outputs of a role that has one for each segment."""
+        return [output for name, output in self.outputs.items() if name.startswith(f"{role} ")]
 
 
 def require_workspace(store: Store) -> None:
@@ -119,7 +122,6 @@ def read_manifest(store: Store, name: str = MANIFEST) -> Manifest | None:
         Plan(**record["plan"]),
         record["extractor"],
         {role: Output.from_json(output) for role, output in record["outputs"].items()},
-        [Output.from_json(output) for output in record["segments"]],
     )
 
 

@@ -24,7 +24,7 @@ def _build_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("images", metavar="IMAGES", help="a folder, a URL, or a text, CSV or Parquet list of paths")
     add("workspace", metavar="WORKSPACE", help="the folder or URL that will hold the collection")
-    add("--until", metavar="STAGE", help="stop after scan, extract, train, encode, index or graph")
+    add("--until", metavar="STAGE", help="stop after a stage, such as extract or index")
     add("--preset", metavar="NAME", help="`upright` is more accurate if no image is turned")
     add("--config", metavar="FILE.toml", help="a file of options")
     add("--set", metavar="KEY=VALUE", action="append", default=[], help="see `cbir options`")
@@ -37,10 +37,16 @@ def _build_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _recipe_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--method", metavar="NAME", help="asmk (default) or vlad")
-    add("--verify", metavar="N", type=int, help="check the geometry of the N best (asmk: 200)")
-    add("--expand", metavar="NAME", help="diffusion (default with asmk) or none")
+    from dataclasses import fields
+
+    from cbir.recipe import Recipe
+
+    add = parser.add_argument_group("how to search").add_argument
+    for field in fields(Recipe):
+        doc, allowed = field.metadata["doc"], field.metadata["allowed"]
+        default = "" if ";" in doc else f" The default is {field.default}."
+        metavar = "|".join(allowed) if field.type is str else "N" if field.type is int else "SHARE"
+        add(f"--{field.name.replace('_', '-')}", metavar=metavar, help=doc + default)
 
 
 def _search_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,38 +72,52 @@ def _evaluate_arguments(parser: argparse.ArgumentParser) -> None:
     _recipe_arguments(parser)
 
 
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    parser = _Parser(
-        prog="cbir",
-        description="Find every picture of an object in a large collection of images.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("--version", action="version", version=f"cbir {cbir.__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+def _workspace_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("workspace", metavar="WORKSPACE", help="what `cbir build` made")
+    parser.add_argument("--json", action="store_true", help="print JSON Lines")
 
-    def command(name: str, summary: str, reads: bool = True) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        if reads:
-            added.add_argument("workspace", metavar="WORKSPACE", help="what `cbir build` made")
-            added.add_argument("--json", action="store_true", help="print JSON Lines")
-        return added
 
-    _build_arguments(command("build", "make a collection, or bring it up to date", reads=False))
-    _search_arguments(command("search", "find the pictures of an object"))
-    command("info", "show what a workspace holds, and which files were skipped")
-    command("check", "check every file of a workspace for damage")
-    _evaluate_arguments(command("evaluate", "score searches against ground truth"))
-    command("options", "list the options of a build", reads=False)
-    return parser, dict(commands.choices)
+# Each command's summary, and the functions that add its arguments.
+_COMMANDS = {
+    "build": ("make a collection, or bring it up to date", [_build_arguments]),
+    "search": ("find the pictures of an object", [_workspace_arguments, _search_arguments]),
+    "info": ("show what a workspace holds, and which files were skipped", [_workspace_arguments]),
+    "check": ("check every file of a workspace for damage", [_workspace_arguments]),
+    "evaluate": (
+        "score searches against ground truth",
+        [_workspace_arguments, _evaluate_arguments],
+    ),
+    "options": ("list the options of a build", []),
+}
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    if not words or words[0] not in _COMMANDS:
+        parser = _Parser(
+            prog="cbir",
+            description="Find every picture of an object in a large collection of images.",
+            epilog=_EXAMPLES,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        parser.add_argument("--version", action="version", version=f"cbir {cbir.__version__}")
+        commands = parser.add_subparsers(metavar="COMMAND", required=True)
+        for name, (summary, _) in _COMMANDS.items():
+            commands.add_parser(name, help=summary)
+        parser.parse_args(words or ["--help"])
+        parser.error("name a command first")
+    summary, additions = _COMMANDS[words[0]]
+    parser = _Parser(prog=f"cbir {words[0]}", description=f"{summary[0].upper()}{summary[1:]}.")
+    for add_arguments in additions:
+        add_arguments(parser)
+    # argparse would take a box that starts left of the image, -5,0,90,90, for a flag.
+    for at in reversed([at for at, word in enumerate(words[:-1]) if word == "--box"]):
+        words[at : at + 2] = [f"--box={words[at + 1]}"]
+    return parser.parse_intermixed_args(words[1:])
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser, commands = _parsers()
-    if not words or words[0] not in commands:
-        parser.parse_args(words or ["--help"])
-    arguments = commands[words[0]].parse_intermixed_args(words[1:])
+    arguments = _parse(words)
     # Our own threads and workers use the cores; a pool inside each would only fight them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:

@@ -4,7 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import cbir
@@ -19,7 +19,8 @@ def _show(arguments: Namespace, data: Any, lines: Iterable[str]) -> None:
 
 
 def _recipe(arguments: Namespace) -> dict[str, Any]:
-    return vars(Recipe.of(arguments.method, arguments.verify, arguments.expand))
+    given = {field.name: getattr(arguments, field.name) for field in fields(Recipe)}
+    return Recipe.of(**given).settings()
 
 
 def build(arguments: Namespace) -> int:
@@ -50,7 +51,7 @@ def search(arguments: Namespace) -> int:
         from cbir.jobs.sheets import require_savable
 
         tiles = len(queries) * (1 + min(arguments.top, len(collection)))
-        require_savable(arguments.save, tiles, [query.place for query in queries])
+        require_savable(arguments.save, tiles)
 
     status, drawn = 0, []
     answers = collection.search_many(((q.place, q.box) for q in queries), top=arguments.top, **how)

@@ -84,7 +84,9 @@ def evaluation(report: dict[str, Any]) -> Iterator[str]:
         yield f"            {unanswerable:,} more have no answer in the collection, so are left out"
     yield f"Collection: {amount(report['images'], 'image')}; {_changed(report['options'])}"
     yield f"Vocabulary: {_origin(report['vocabulary'])}"
-    yield "Search:     " + " ".join(f"--{key} {value}" for key, value in report["settings"].items())
+    yield "Search:     " + " ".join(
+        f"--{key.replace('_', '-')} {value}" for key, value in report["settings"].items()
+    )
 
 
 def options() -> Iterator[str]:

@@ -34,9 +34,7 @@ def fits(ours, theirs, outliers=0, outlier_bits=42):
     other = signatures.copy()
     other[len(ours) - outliers :, 0] = 2**outlier_bits - 1
     query = View(pack_frames(ours, SIDE), Signed(words[:, None], signatures[:, None]), SIDE)
-    return list(
-        Verifier(query).fits(View(pack_frames(theirs, SIDE), Signed(words, other), SIDE), 8)
-    )
+    return list(Verifier(query).fits(View(pack_frames(theirs, SIDE), Signed(words, other), SIDE)))
 
 
 @pytest.mark.parametrize("seed", range(10))

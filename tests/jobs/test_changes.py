@@ -62,6 +62,16 @@ def test_moved_and_copied_images_cost_nothing(images, workspace, collection, tmp
     assert answers(rebuilt) == answers(collection)
 
 
+def test_renamed_files_cost_nothing_and_come_back_under_their_new_names(images, workspace):
+    before = folders(workspace)
+    (images / "tidy").mkdir()
+    for scene in range(7):
+        (images / f"scene-{scene}").rename(images / f"tidy/scene-{scene}")
+    collection = cbir.build(images, workspace, progress=False)
+    assert matched(collection, leaves(3)) == {f"tidy/{path}" for path in views(3)}
+    assert stages(redone(workspace, before)) == {"scan", "index"}
+
+
 def test_a_change_of_content_at_the_same_size_is_noticed(images, workspace, build):
     save(images / "x.bmp", leaves(30))
     build(images, workspace)
@@ -72,11 +82,12 @@ def test_a_change_of_content_at_the_same_size_is_noticed(images, workspace, buil
 @pytest.mark.parametrize(
     ("option", "value", "steps"),
     [
-        ("graph.candidates", 5, {"graph"}),
-        ("index.segment_features", 10_000, {"index", "graph"}),
+        ("graph.candidates", 1, {"graph", "augment"}),
+        ("index.segment_features", 10_000, {"index", "graph", "augment"}),
+        ("phrases.rows", 4, {"index"}),
         ("vlad.power", 0.3, {"train", "encode", "index"}),
-        ("encode.paths", 4, {"encode", "index", "graph"}),
-        ("vocabulary.words", 900, {"train", "encode", "index", "graph"}),
+        ("encode.paths", 4, {"encode", "index", "graph", "augment"}),
+        ("vocabulary.words", 900, {"train", "encode", "index", "graph", "augment"}),
     ],
 )
 def test_an_option_reruns_only_what_it_affects_and_stays(
@@ -181,7 +192,13 @@ def test_until_leaves_its_work_for_the_next_build(images, tmp_path, build, comma
     assert "24 of 24 files extracted" in command("info", tmp_path / "w").out
     before = folders(tmp_path / "w")
     build(images, tmp_path / "w")
-    assert stages(redone(tmp_path / "w", before)) == {"train", "encode", "index", "graph"}
+    assert stages(redone(tmp_path / "w", before)) == {
+        "train",
+        "encode",
+        "index",
+        "graph",
+        "augment",
+    }
 
 
 def test_a_borrowed_model_is_never_retrained(original, tmp_path, build):

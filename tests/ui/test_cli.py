@@ -11,7 +11,7 @@ from PIL import Image
 
 from benchmarks.synthetic import leaves
 from cbir.options import Options
-from tests.helpers import COMMAND, json_lines, save, views
+from tests.helpers import COMMAND, contents, json_lines, save, views
 
 
 def test_search_prints_json_lines(original, command):
@@ -71,7 +71,16 @@ def test_save_draws_the_outlines(original, tmp_path, command):
     )
     sheet = np.asarray(Image.open(tmp_path / "hits.png"))
     assert (sheet == (0x3D, 0xDC, 0x6B)).all(axis=2).sum() > 3000
-    assert command("search", original / "workspace", query, "--save", query).status == 2
+
+
+@pytest.mark.parametrize("name", ["hits.jpg", "hits.png"])
+def test_save_replaces_a_sheet_but_never_a_photo(name, images, workspace, command, build):
+    search = "search", workspace, "scene-1/view-0.jpg", "--box", "-5,0,300,200", "--save"
+    assert [command(*search, images / name).status for _ in range(2)] == [0, 0]
+    before = contents(images)
+    assert command(*search, images / "scene-2/view-1.jpg").status == 2
+    assert contents(images) == before
+    assert name not in build(images, workspace).paths
 
 
 MISTAKES = [
