@@ -13,7 +13,8 @@ images = "$${IMAGES:-demo}"
 workspace = "$${WORKSPACE:-$$(basename $(images)).cbir}"
 build = $(BIN)/cbir build $(images) $(workspace) $${CLUSTER:+--cluster "$$CLUSTER"} $(ARGS)
 
-.PHONY: help run build $(STAGES) images test lint wheel-test bench install clean
+.PHONY: help run build $(STAGES) images test lint wheel-test bench reproduce-words \
+	reproduce-vlad install clean
 
 help:
 	@echo 'make run [IMAGES=DIR]  install, build a collection and search it (default: a demo)'
@@ -24,6 +25,8 @@ help:
 	@echo 'make lint              ruff on everything, and mypy on the source'
 	@echo 'make wheel-test        build and search with the wheel, outside this folder'
 	@echo 'make bench [DATA=DIR]  measure accuracy and speed on the trials'
+	@echo 'make reproduce-words   test the claims about BoW, phrases, expansion and augmentation'
+	@echo 'make reproduce-vlad    test the claims about VLAD, and measure the compact tier'
 	@echo 'make install           only install, into $(VENV)'
 	@echo 'make clean             remove the environment, the demo and the caches'
 
@@ -56,6 +59,12 @@ wheel-test: install
 
 bench: install
 	$(BIN)/python -m benchmarks.main "$(DATA)" $(ARGS)
+
+reproduce-words: install
+	$(BIN)/python -m benchmarks.words "$(DATA)"
+
+reproduce-vlad: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.vectors "$(DATA)" $(ARGS)
 
 install: $(VENV)/.installed-demo
 

@@ -2,7 +2,6 @@
 
 from benchmarks import trials  # isort: skip - it sets the environment that NumPy loads in
 
-import argparse
 import shutil
 import tempfile
 import time
@@ -12,6 +11,7 @@ from statistics import median
 import cv2
 
 import cbir
+from benchmarks import claims
 from benchmarks.yardstick import sift_seconds, yardstick
 from cbir.jobs.evaluate import evaluate
 
@@ -109,12 +109,9 @@ def changes(data, scratch):
 PARTS = {"main": main_job, "strangers": strangers, "changes": changes}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser = claims.parser_with_data(__doc__)
     parser.add_argument("--only", choices=PARTS, action="append")
     arguments = parser.parse_args()
-    if not (arguments.data / "oxford" / "gt").is_dir():
-        parser.error(f"{arguments.data} has no oxford/gt. docs/performance.md gives the layout.")
     rows = []
     for part in arguments.only or PARTS:
         with tempfile.TemporaryDirectory() as folder:

@@ -58,17 +58,40 @@ class EncodeOptions:
 
 @dataclass(frozen=True)
 class VladOptions:
-    centres: int = option(64, "Size of the VLAD codebook.", (2, 256))
+    kind: str = option("vlad", "How descriptors are aggregated.", ("vlad", "fisher"))
+    centres: int = option(64, "Centres of the codebook, or Gaussians of the mixture.", (2, 256))
+    rotation: str = option(
+        "local",
+        "PCA of the descriptors for VLAD: one for all (CR), or one for each centre (LCS).",
+        ("none", "global", "local"),
+    )
+    descriptor_dimensions: int = option(128, "Kept after that PCA; 64 makes CR into CRD.", (8, 128))
+    residual_norm: bool = option(True, "Give each VLAD residual unit length before summing (RN).")
     power: float = option(0.5, "Exponent of the power law; 1 turns it off.", (0.05, 1.0))
-    dimensions: int = option(128, "Length of a vector after PCA.", (16, 1024))
+    intra: bool = option(True, "Give each centre's block unit length (intra-normalisation).")
+    dimensions: int = option(128, "Length of a vector after the final PCA.", (16, 1024))
+    whitening: float = option(0.5, "Of the final PCA: from 0, none, to 1, full.", (0.0, 1.0))
+    final_power: float = option(1.0, "Exponent of a power law after the final PCA.", (0.05, 1.0))
     code_bytes: int = option(16, "Bytes of an image's PQ code; must divide `dimensions`.", (4, 128))
 
     def __post_init__(self) -> None:
+        if self.kind == "vlad" and self.rotation == "none" and self.descriptor_dimensions < 128:
+            raise UsageError("vlad.descriptor_dimensions under 128 needs a vlad.rotation")
         if self.dimensions % self.code_bytes:
             raise UsageError(
                 f"vlad.code_bytes ({self.code_bytes}) must divide vlad.dimensions "
                 f"({self.dimensions})"
             )
+
+
+@dataclass(frozen=True)
+class VectorOptions:
+    only: bool = option(
+        False, "Build the vectors alone: no words, graph or verification, and a tiny index."
+    )
+    adapt_centres: bool = option(
+        False, "Move VLAD's centres to this collection's descriptors; for use with --vocabulary."
+    )
 
 
 @dataclass(frozen=True)
@@ -103,9 +126,14 @@ class Options:
     vocabulary: VocabularyOptions = VocabularyOptions()
     encode: EncodeOptions = EncodeOptions()
     vlad: VladOptions = VladOptions()
+    vectors: VectorOptions = VectorOptions()
     index: IndexOptions = IndexOptions()
     phrases: PhraseOptions = PhraseOptions()
     graph: GraphOptions = GraphOptions()
+
+    def __post_init__(self) -> None:
+        if self.vectors.adapt_centres and self.vlad.kind != "vlad":
+            raise UsageError("vectors.adapt_centres works on VLAD, not on Fisher vectors")
 
     def flat(self) -> dict[str, Any]:
         """Every value under its full name, such as `extract.size`."""
@@ -127,9 +155,26 @@ DECLARED: dict[str, Field[Any]] = {
 }
 
 
+def _variant(**chosen: Any) -> dict[str, Any]:
+    """Plain VLAD with a power law, but for what is `chosen`."""
+    plain = {"kind": "vlad", "rotation": "none", "descriptor_dimensions": 128, "power": 0.5}
+    plain |= {"residual_norm": False, "intra": False, "whitening": 0.0, "final_power": 1.0}
+    return {f"vlad.{name}": value for name, value in (plain | chosen).items()}
+
+
 PRESETS: dict[str, dict[str, Any]] = {
-    "default": {"extract.upright": False},
+    "default": Options().flat(),
     "upright": {"extract.upright": True},
+    "compact": {"vectors.only": True},
+    "vlad-plain": _variant(power=1.0),
+    "vlad-power": _variant(),
+    "vlad-crd": _variant(rotation="global", descriptor_dimensions=64),
+    "vlad-cr": _variant(rotation="global"),
+    "vlad-lcs-crd": _variant(rotation="local", descriptor_dimensions=64),
+    "vlad-lcs-cr": _variant(rotation="local"),
+    "vlad-lcs-rn": _variant(rotation="local", residual_norm=True),
+    "vlad-intra": _variant(power=1.0, intra=True),
+    "fisher": _variant(kind="fisher", descriptor_dimensions=64),
 }
 
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True}

@@ -8,9 +8,11 @@ import numpy as np
 
 from cbir.errors import CbirError
 from cbir.jit import Array
+from cbir.vlad import unit
 
 Index = Any  # a FAISS index
 
+TRAINING_VECTORS = 50_000  # are enough for any size of collection
 _LEAST_FOR_PQ = 256  # training vectors: one for each value of a byte
 _ONE_LIST = 20_000  # images: so few codes are scanned in well under a millisecond
 
@@ -46,8 +48,13 @@ def merge(empty: Index, shards: Iterable[Index], removed: Array) -> Index:
     return empty
 
 
-def search(index: Index, vector: Array, count: int) -> tuple[Array, Array]:
-    """The ids nearest to a unit vector by asymmetric distance, and their estimated cosines."""
-    distances, ids = index.search(vector[None], max(1, min(count, index.ntotal)))
+def search(index: Index, vector: Array, count: int, decode: bool = False) -> tuple[Array, ...]:
+    """The ids nearest to a unit vector by asymmetric distance, and their estimated cosines.
+
+    Third come the unit vectors that their codes stand for, if `decode` asks for them.
+    """
+    method = index.search_and_reconstruct if decode else index.search
+    distances, ids, *decoded = method(vector[None], max(1, min(count, index.ntotal)))
     found = ids[0] >= 0
-    return ids[0, found], 1 - distances[0, found] / 2
+    vectors = unit(decoded[0][0, found]) if decode else np.empty((0, len(vector)))
+    return ids[0, found], 1 - distances[0, found] / 2, vectors

@@ -30,16 +30,21 @@ class Projection(NamedTuple):
 
 def learn_projection(descriptors: Array, plain: bool = False) -> Projection:
     """Learn from a sample of packed descriptors, which may be tiny or empty."""
-    sample = _unpacked(descriptors, plain)
-    mean = sample.sum(axis=0) / max(len(sample), 1)
-    sample -= mean
-    variances, axes = np.linalg.eigh((sample.T @ sample).astype(np.float64))
-    variances, axes = variances[::-1][:DIMENSIONS], axes[:, ::-1][:, :DIMENSIONS]
+    mean, axes, variances = principal_axes(_unpacked(descriptors, plain))
+    variances, axes = variances[:DIMENSIONS], axes[:, :DIMENSIONS]
     axes = axes * (variances / max(variances[0], 1e-9)).clip(0.01) ** (-_WHITENING / 2)
     rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((SIGNATURE_BITS,) * 2))[0]
     parts = axes, mean @ axes, rotation[:DIMENSIONS]
     axes, shift, rotation = (np.ascontiguousarray(part, np.float32) for part in parts)
     return Projection(axes, shift, rotation, np.array([plain]))
+
+
+def principal_axes(points: Array) -> tuple[Array, Array, Array]:
+    """The mean; the axes as columns, the widest first; and their relative variances."""
+    mean = points.sum(axis=0) / max(len(points), 1)
+    centred = points - mean
+    variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64))
+    return mean, axes[:, ::-1].astype(np.float32), variances[::-1]
 
 
 def _unpacked(descriptors: Array, plain: bool) -> Array:

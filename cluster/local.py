@@ -34,6 +34,7 @@ def default_workers() -> int:
 @contextmanager
 def local_client(workers: int | None) -> Iterator[Client]:
     with caller_undisturbed(), dask.config.set(_SETTINGS), ExitStack() as stack:
+        stack.callback(logging.disable, logging.root.manager.disable)
         with _ctrl_c_deferred():
             cluster = stack.enter_context(
                 LocalCluster(
@@ -47,6 +48,7 @@ def local_client(workers: int | None) -> Iterator[Client]:
             )
             stack.callback(cluster.sync, _kill_workers, cluster)
             client = stack.enter_context(Client(cluster, set_as_default=False))
+        stack.callback(logging.disable, logging.ERROR)  # Dask logs each connection that we cut
         yield client
 
 

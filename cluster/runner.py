@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _RETRIES = 2  # of a piece that raised an error
+_HOPELESS = 4  # if so many pieces kill their workers and none succeeds, the rest are not tried
 _TOPIC = "cbir"
 _PATIENCE = 20  # seconds without a result, after which we look whether there are workers at all
 
@@ -59,7 +60,9 @@ class Runner:
                 results[number] = result
                 advance(pieces[number].weight)
             # A dying worker takes along the pieces that waited beside the culprit.
-            for number in [n for n in range(len(pieces)) if n not in results]:
+            for tried, number in enumerate([n for n in range(len(pieces)) if n not in results]):
+                if tried == _HOPELESS and not results:
+                    break
                 for _, result in self._survivors(client, label, [pieces[number]]):
                     results[number] = result
                     advance(pieces[number].weight)

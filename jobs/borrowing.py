@@ -17,6 +17,8 @@ _MODEL_OPTIONS = ("vocabulary.", "vlad.")
 def settings_with(lender: Snapshot, settings: Mapping[str, Any]) -> dict[str, Any]:
     """`settings`, and the options that the lender's model was learned with."""
     fixed = {k: v for k, v in lender.options.flat().items() if k.startswith(_MODEL_OPTIONS)}
+    if lender.options.vectors.only:
+        fixed["vectors.only"] = True
     for name, value in settings.items():
         if fixed.get(name, value) != value:
             raise UsageError(f"The model of {lender.store} fixes {name} at {fixed[name]}.")

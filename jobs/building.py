@@ -2,7 +2,7 @@
 
 import errno
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -49,7 +49,7 @@ def build(  # type: ignore[misc]
     workspace: Place,
     *,
     until: str | None = None,
-    preset: str | None = None,
+    preset: str | Sequence[str] | None = None,
     config: Place | None = None,
     options: Mapping[str, Any] | None = None,
     workers: int | None = None,
@@ -66,8 +66,8 @@ def build(  # type: ignore[misc]
         images: A folder, an fsspec URL, or a list of paths in a text, CSV or Parquet file.
         workspace: A folder or an fsspec URL: new, empty, or an earlier build's.
         until: The stage to stop after. Before the last one, the result is None.
-        preset: A named set of options, such as "upright".
-        config: A TOML file of options, which overrides the preset.
+        preset: A named set of options, such as "upright"; or several.
+        config: A TOML file of options, which overrides the presets.
         options: Such as {"extract.features": 2000}, which override both. All three stay with
             the workspace until they are changed.
         workers: The size of the local cluster. By default it follows the cores and memory.
@@ -83,7 +83,9 @@ def build(  # type: ignore[misc]
         raise UsageError("Give only one of workers, cluster and client.")
     if workers is not None and not 1 <= workers <= 1024:
         raise UsageError(f"workers must be from 1 to 1024, not {workers}.")
-    settings = dict(PRESETS[one_of(preset, PRESETS, "preset")]) if preset else {}
+    settings: dict[str, Any] = {}
+    for name in [preset] if isinstance(preset, str) else preset or ():
+        settings |= PRESETS[one_of(name, PRESETS, "preset")]
     settings |= checked(tables.read_toml(config) if config else {}) | checked(options or {})
     target = cluster_target(cluster)
     lender = Snapshot(Store(vocabulary)) if vocabulary else None
@@ -104,13 +106,12 @@ def build(  # type: ignore[misc]
         with lock.building(store) as confirm_hold, closing(Runner(connect, reporter)) as runner:
             plan = records.read_plan(store) or records.Plan()
             chosen = Options().updated(plan.options).updated(settings)
-            given = retry_skipped, accept_losses
+            given = confirm_hold, retry_skipped, accept_losses
             job = Build(store, plan, chosen, listing, runner, reporter, store.finished(), *given)
             for name in STAGES[: last + 1]:
                 if name == "train" and lender:
                     borrowing.borrow(job, lender)
                 _run_stage(job, name)
-                confirm_hold()
             runner.close()
             if last == len(STAGES) - 1:
                 _publish(job)
@@ -140,7 +141,8 @@ def _listing(images: Place, had_images: bool) -> Listing:
 
 def _run_stage(job: Build, name: str) -> None:
     start, computed = time.monotonic(), job.computed
-    _STAGES[name](job)
+    if not job.options.vectors.only or STAGES.index(name) <= STAGES.index("index"):
+        _STAGES[name](job)
     if job.computed > computed:
         seconds = job.plan.seconds.get(name, 0) + time.monotonic() - start
         job.plan.seconds[name] = round(seconds, 2)
@@ -149,6 +151,7 @@ def _run_stage(job: Build, name: str) -> None:
 
 
 def _publish(job: Build) -> None:
+    job.confirm_hold()
     job.plan.published = True
     manifest = records.Manifest(job.plan, extractor.VERSION, job.roles)
     publishing.publish(job.store, manifest, list(job.kept.values()), job.done)

@@ -44,6 +44,10 @@ class Collection:
             self.snapshot = latest
         return changed
 
+    def recipe(self, **how: Any) -> Recipe:
+        """How a search with these keywords is done, with every default filled in."""
+        return Recipe.of(self.snapshot.options.vectors.only, **how)
+
     def search(
         self,
         image: Source,
@@ -60,7 +64,7 @@ class Collection:
             how: `method`, `verify`, `expand`, `augment` and the other fields of
                 `cbir.recipe.Recipe`, which are the flags of `cbir search`.
         """
-        recipe = Recipe.of(**how)
+        recipe = self.recipe(**how)
         if not isinstance(top, Integral) or top < 1:
             raise UsageError(f"top must be 1 or more, not {top}.")
         while True:
@@ -94,6 +98,12 @@ class Collection:
         from cbir.jobs.info import info
 
         return info(self.snapshot.store.url)
+
+    def export(self, what: str, path: locations.Place, overwrite: bool = False) -> None:
+        """Write one of the files of `cbir export`."""
+        from cbir.jobs.export import export
+
+        export(self.snapshot, what, path, overwrite)
 
     def draw(self, searches: Sequence[tuple[Source, Results]], path: locations.Place) -> None:
         """Save a picture of each query image beside its results, with the matches outlined."""

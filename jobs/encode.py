@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cbir.embedding import full_vectors
 from cbir.jit import Array
 from cbir.jobs.tasks import Build, image_count, runs, task
 from cbir.options import EncodeOptions, VladOptions
@@ -12,10 +13,16 @@ from cbir.reduction import Reduction
 from cbir.signatures import repeated_words
 from cbir.storage.arrays import Arrays
 from cbir.storage.outputs import Output
-from cbir.storage.records import read_faiss, read_record, read_vocabulary, write_faiss, write_record
+from cbir.storage.records import (
+    read_aggregator,
+    read_faiss,
+    read_record,
+    read_vocabulary,
+    write_faiss,
+    write_record,
+)
 from cbir.storage.shards import Encoded, Shard, ShardReader, write_encoded
 from cbir.storage.store import Store
-from cbir.vlad import vlad
 from cbir.vocabulary import WORDS_A_FEATURE
 
 _TOGETHER = 32  # images quantised at once, so that each cell's matrix product is large
@@ -23,24 +30,23 @@ _TOGETHER = 32  # images quantised at once, so that each cell's matrix product i
 
 def encode(build: Build) -> None:
     shards = with_vectors(build, "encode vectors", list(build.shards.values()))
-    vocabulary, quantiser = build.roles["vocabulary"], build.roles["quantiser"]
-    word_tasks, code_tasks = [], []
-    for shard in shards:
-        weight, options = image_count(shard), build.options.encode
-        word_tasks += [
-            task("encode/words", _words, shard.features, vocabulary, options, weight=weight)
+    quantiser = build.roles["quantiser"]
+    tasks = [task("encode/codes", _codes, s, quantiser, weight=image_count(s)) for s in shards]
+    codes = build.run("encode codes", "images", tasks)
+    shards = [replace(shard, codes=output) for shard, output in zip(shards, codes, strict=True)]
+    if not build.options.vectors.only:
+        model = build.roles["vocabulary"], build.options.encode
+        tasks = [
+            task("encode/words", _words, s.features, *model, weight=image_count(s)) for s in shards
         ]
-        code_tasks += [task("encode/codes", _codes, shard, quantiser, weight=weight)]
-    words = build.run("encode words", "images", word_tasks)
-    codes = build.run("encode codes", "images", code_tasks)
-    for name, shard, *outputs in zip(build.shards, shards, words, codes, strict=True):
-        assert shard.vectors
-        build.shards[name] = replace(shard, words=outputs[0], codes=outputs[1])
-        build.keep(shard.vectors, *outputs)
+        words = build.run("encode words", "images", tasks)
+        shards = [replace(shard, words=output) for shard, output in zip(shards, words, strict=True)]
+    build.shards = dict(zip(build.shards, shards, strict=True))
+    build.keep(*(output for shard in shards for output in vars(shard).values() if output))
 
 
 def with_vectors(build: Build, label: str, shards: list[Shard]) -> list[Shard]:
-    model, options = build.roles["vlad"], build.options.vlad
+    model, options = build.roles["encoder"], build.options.vlad
     tasks = [
         task("encode/vectors", _vectors, shard.features, model, options, weight=image_count(shard))
         for shard in shards
@@ -49,11 +55,10 @@ def with_vectors(build: Build, label: str, shards: list[Shard]) -> list[Shard]:
     return [replace(shard, vectors=output) for shard, output in zip(shards, outputs, strict=True)]
 
 
-def full_vectors(shard: ShardReader, model: Arrays, options: VladOptions, step: int = 1) -> Array:
-    """The VLAD vectors of every `step`th image, before PCA."""
-    centres = model["centres"]
-    vectors = [vlad(shard.descriptors[s], centres, options.power) for s in shard.spans()[::step]]
-    return np.array(vectors, np.float32).reshape(-1, centres.size)
+def shard_vectors(shard: ShardReader, model: Arrays, options: VladOptions, step: int = 1) -> Array:
+    """The vectors of every `step`th image, before PCA."""
+    images = (shard.descriptors[span] for span in shard.spans()[::step])
+    return full_vectors(images, read_aggregator(model, options), options)
 
 
 def _words(
@@ -78,8 +83,9 @@ def _vectors(
     store: Store, folder: Path, features: Output, vlad_model: Output, options: VladOptions
 ) -> None:
     model = store.arrays(vlad_model)
-    full = full_vectors(ShardReader(store, Shard(features)), model, options)
-    write_record(folder, vectors=read_record(model, Reduction).apply(full).astype(np.float16))
+    full = shard_vectors(ShardReader(store, Shard(features)), model, options)
+    reduced = read_record(model, Reduction).apply(full, options.final_power)
+    write_record(folder, vectors=reduced.astype(np.float16))
 
 
 def _codes(store: Store, folder: Path, shard: Shard, quantiser: Output) -> None:

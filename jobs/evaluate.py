@@ -9,7 +9,6 @@ from cbir.jobs.collection import Collection
 from cbir.jobs.results import Results
 from cbir.jobs.truth import READERS, Case, Known
 from cbir.options import one_of
-from cbir.recipe import Recipe
 from cbir.scores import average_precision, precision_and_recall
 from cbir.storage import locations
 
@@ -34,7 +33,7 @@ def evaluate(
         top: How far down each ranking is scored; by default, all the way.
         how: The arguments of `Collection.search` that choose the method.
     """
-    plan, recipe = collection.snapshot.manifest.plan, Recipe.of(**how)
+    plan, recipe = collection.snapshot.manifest.plan, collection.recipe(**how)
     known = Known(locations.normalised(images) if images else plan.images, collection.paths)
     listed = READERS[one_of(protocol, READERS, "protocol")](
         known, (truth and os.fspath(truth)) or None

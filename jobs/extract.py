@@ -1,11 +1,13 @@
 """The extract stage: each shard's images become features, thumbnails and sizes."""
 
+import os
+import platform
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from cbir import extractor
 from cbir.errors import CbirError
@@ -25,6 +27,7 @@ _STEP = "extract/shard"
 # Why a file is skipped. Only one that could not be read is tried again by the next build.
 BAD, UNREAD, NOT_AN_IMAGE = "bad", "unread", "other"
 _FETCHERS = 3  # threads that read the next files while one is worked on
+_LARGE_FILE = 10**8  # bytes; one that is skipped is not worth reading to its end
 _FEW_BAD = 10  # so many undecodable files never fail a build, even if they are most of it
 
 
@@ -48,9 +51,13 @@ def extract(build: Build) -> None:
         singles = [work(f"{name}/{entry.id}", [entry], donors(name)) for entry in entries]
         outputs = build.attempt("extract singly", "images", singles)
         crashed = [entry.id for entry, output in zip(entries, outputs, strict=True) if not output]
-        return build.run_one(
-            "extract", work(name, entries, [*filter(None, outputs)], crashed=crashed)
-        )
+        if len(crashed) > max(3, len(entries) / 2) and not build.accept_losses:
+            raise CbirError(
+                "Workers die on most images, so the fault is likely theirs: too little memory, or "
+                "a broken installation. To skip those images instead, pass --accept-losses."
+            )
+        donated = [output for output in outputs if output]
+        return build.run_one("extract", work(name, entries, donated, crashed=crashed))
 
     tasks = [work(name, entries, donors(name)) for name, entries in build.entries.items()]
     outputs = build.attempt("extract", "images", tasks)
@@ -73,50 +80,74 @@ def _extract(
     crashed: Sequence[int] = (),
 ) -> dict[str, Any]:
     images: dict[int, Extracted] = {}
-    skipped = dict.fromkeys(crashed, (BAD, "it crashes the worker that decodes it"))
+    skipped = dict.fromkeys(crashed, _Skip(BAD, "it crashes the worker that decodes it"))
     many_frames: set[int] = set()
     for donor in donors:
-        images |= {image.id: image for image in ShardReader(store, Shard(donor)).extracted()}
-        skipped |= {image: (kind, reason) for image, kind, reason in donor.summary["skipped"]}
+        reader, contents = (
+            ShardReader(store, Shard(donor), checked=True),
+            dict(donor.summary["skipped_contents"]),
+        )
+        images |= {image.id: image for image in reader.extracted()}
+        skipped |= {
+            i: _Skip(kind, why, contents.get(i, "")) for i, kind, why in donor.summary["skipped"]
+        }
         many_frames.update(donor.summary["many_frames"])
 
     todo = [entry for entry in entries if entry.id not in images and entry.id not in skipped]
     files = ahead(lambda entry: fetch(locate(root, entry.path), entry.size), todo, _FETCHERS)
     for entry, file in zip(todo, files, strict=True):
         loaded = _load(entry, file, options)
-        if isinstance(loaded[0], pictures.Picture):
-            images[entry.id] = _describe(entry.id, loaded[0], loaded[1], options)
-            many_frames.update([entry.id] if loaded[0].has_more_frames else [])
+        if isinstance(loaded, _Skip):
+            skipped[entry.id] = loaded
         else:
-            skipped[entry.id] = (loaded[0], loaded[1])
+            images[entry.id] = _describe(entry.id, *loaded, options)
+            many_frames.update([entry.id] if loaded[0].has_more_frames else [])
+    if todo and not images and not locations.is_remote(root) and not os.path.isdir(root):
+        raise CbirError(f"A worker on {platform.node()} cannot see the images in {root}.")
 
     ours = [images[entry.id] for entry in entries if entry.id in images]
+    left = {entry.id: skipped[entry.id] for entry in entries if entry.id not in images}
     write_extracted(folder, ours)
     return {
         "ids": [image.id for image in ours],
         "counts": [len(image.frames) for image in ours],
-        "skipped": [[e.id, *skipped[e.id]] for e in entries if e.id not in images],
+        "skipped": [[image, skip.kind, skip.reason] for image, skip in left.items()],
+        "skipped_contents": [[image, skip.content] for image, skip in left.items() if skip.content],
         "many_frames": [image.id for image in ours if image.id in many_frames],
     }
 
 
+class _Skip(NamedTuple):
+    kind: str
+    reason: str
+    content: str = ""  # the file's checksum, so that a copy of it is not tried again
+
+
 def _load(
     entry: Entry, fetched: Future[IO[bytes]], options: ExtractOptions
-) -> tuple[pictures.Picture | str, str]:
-    """The picture and the file's checksum; or the kind of failure and its reason."""
+) -> tuple[pictures.Picture, str] | _Skip:
+    """The picture, and the file's checksum."""
     try:
         with fetched.result() as file:
-            picture = pictures.decode(file, partial(extractor.working_scale, options=options))
-            if picture.is_sheet:  # it would match everything that it shows
-                return BAD, "it is a contact sheet that cbir drew"
+            picture = _decode(entry, file, options)
+            if isinstance(picture, _Skip) and entry.size > _LARGE_FILE:
+                return picture
             file.seek(0)
-            return picture, checksum(file)
-    except pictures.NotAnImageError as error:
-        return BAD if formats.is_named_as_image(entry.path) else NOT_AN_IMAGE, str(error)
-    except pictures.BadImageError as error:
-        return BAD, str(error)
+            content = checksum(file)
     except Exception as error:  # each remote file system has errors of its own
-        return UNREAD, _unread(locations.describe(error))
+        return _Skip(UNREAD, _unread(locations.describe(error)))
+    return picture._replace(content=content) if isinstance(picture, _Skip) else (picture, content)
+
+
+def _decode(entry: Entry, file: IO[bytes], options: ExtractOptions) -> pictures.Picture | _Skip:
+    try:
+        picture = pictures.decode(file, partial(extractor.working_scale, options=options))
+    except pictures.NotAnImageError as error:
+        return _Skip(BAD if formats.is_named_as_image(entry.path) else NOT_AN_IMAGE, str(error))
+    except pictures.BadImageError as error:
+        return _Skip(BAD, str(error))
+    # A sheet would match everything that it shows.
+    return _Skip(BAD, "it is a contact sheet that cbir drew") if picture.is_sheet else picture
 
 
 def _unread(cause: str) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 from cbir import asmk
 from cbir.graph import adjacency, edges_of
 from cbir.jobs.index import removed_ids, with_words_only
-from cbir.jobs.tasks import Build, image_count, key_of, runs, task
+from cbir.jobs.tasks import Build, Task, image_count, key_of, runs, task
 from cbir.options import GraphOptions
 from cbir.ranking import best
 from cbir.storage.directory import Directory
@@ -33,7 +33,8 @@ _EDGES_A_PAIR = 3
 def graph(build: Build) -> None:
     options, directory = build.options.graph, build.roles["directory"]
     keys, segments = [], []
-    retrievals, waiting = [], []
+    retrievals: list[tuple[int, Task]] = []
+    waiting = []
     for batch, own in zip(build.plan.batches, build.segments, strict=True):
         segments += own
         scope = digest(segments)
@@ -42,12 +43,14 @@ def graph(build: Build) -> None:
             wanted = [key_of("graph/edges", shard, scope, options) for shard in block]
             keys += wanted
             if any(key not in build.done for key in wanted):
-                common = block, build.roles["idf"], images, options
+                common = [shard.bare() for shard in block], build.roles["idf"], images, options
                 how: dict[str, Any] = {"weight": image_count(*block), "directory": directory}
                 tasks = [task("graph/candidates", _retrieve, s, *common, **how) for s in segments]
-                retrievals += tasks
+                retrievals += enumerate(tasks)
                 waiting += [(shard, scope, [work.key for work in tasks]) for shard in block]
-    build.run("graph retrieve", "queries", retrievals)
+    # Segment by segment, so that a worker with a small cache fetches each one once.
+    retrievals.sort(key=lambda numbered: numbered[0])
+    build.run("graph retrieve", "queries", [work for _, work in retrievals])
 
     verifications = [
         task(
@@ -84,10 +87,10 @@ def _retrieve(
     arrays, idf = store.arrays(segment), store.arrays(weights)["idf"]
     inverted, ids = read_record(arrays, asmk.InvertedFile), arrays["ids"]
     alive = Directory(store, directory).alive[ids]
-    queries = np.array([i for shard in block for i in shard.features.summary["ids"]], np.int32)
+    readers = [ShardReader(store, shard) for shard in block]
+    queries = np.concatenate([reader.ids for reader in readers])
     found = np.zeros((len(queries), options.candidates), np.int32)
     scores = np.zeros(found.shape, np.float32)
-    readers = (ShardReader(store, shard) for shard in block)
     words = (reader.summed(row) for reader in readers for row in range(len(reader.ids)))
     for row, (image, query) in enumerate(zip(queries, words, strict=True)):
         query = asmk.within_budget(query, idf, images, options.postings)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cbir import asmk, bow, gvp
-from cbir.jobs.tasks import Build, Task, evenly, feature_count, image_count, key_of, task
+from cbir.jobs.tasks import GROWTH, Build, Task, evenly, feature_count, image_count, key_of, task
 from cbir.options import LONGEST_PHRASE, PhraseOptions
 from cbir.storage.directory import write_directory
 from cbir.storage.outputs import Output
@@ -21,7 +21,17 @@ _IDF_SHARDS_A_TASK = 16
 
 
 def index(build: Build) -> None:
+    if not build.options.vectors.only:
+        _index_words(build)
+    codes = [shard.codes for shard in build.shards.values()]
+    merging = task("index/faiss", _merge, build.roles["quantiser"], codes, removed_ids(build))
+    build.keep(faiss=build.run_one("index codes", merging), directory=_directory(build))
+
+
+def _index_words(build: Build) -> None:
     settings = build.roles["vocabulary"], build.options.encode
+    if len(build.indexed) >= GROWTH * build.plan.idf_images:  # even under a borrowed vocabulary
+        build.plan.pins.pop("idf", None)
     idf = build.pinned("idf", settings, partial(_learn_idf, build))
     groups = [list(_segmented(build, batch)) for batch in build.plan.batches]
     tasks = [
@@ -37,10 +47,6 @@ def index(build: Build) -> None:
     build.segments = [[next(segments) for _ in batch] for batch in groups]
     build.keep(**{f"segment {number}": output for number, output in enumerate(outputs[::2])})
     build.keep(**{f"phrases {number}": output for number, output in enumerate(outputs[1::2])})
-
-    codes = [shard.codes for shard in build.shards.values()]
-    merging = task("index/faiss", _merge, build.roles["quantiser"], codes, removed_ids(build))
-    build.keep(faiss=build.run_one("index codes", merging), directory=_directory(build))
 
 
 def removed_ids(build: Build) -> list[int]:
@@ -74,6 +80,7 @@ def _learn_idf(build: Build) -> Output:
     words, count = build.roles["vocabulary"].summary["words"], -(-len(shards) // _IDF_SHARDS_A_TASK)
     tasks = [task("index/holders", _holders, shards[n::count], words) for n in range(count)]
     counts = build.run("index counts", "tasks", tasks)
+    build.plan.idf_images = len(build.indexed)
     return build.run_here(task("index/idf", _idf, counts, image_count(*shards)))
 
 
@@ -92,7 +99,7 @@ def _idf(store: Store, folder: Path, counts: Sequence[Output], images: int) -> N
 
 
 def _segment(store: Store, folder: Path, shards: Sequence[Shard], idf: Output) -> dict[str, Any]:
-    readers = [ShardReader(store, shard) for shard in shards]
+    readers = [ShardReader(store, shard, checked=True) for shard in shards]
     rows = [(reader, row) for reader in readers for row in range(len(reader.ids))]
     ids, weights = np.concatenate([reader.ids for reader in readers]), store.arrays(idf)["idf"]
     occurrences = bow.invert([reader.placed(row) for reader, row in rows], weights)

@@ -15,10 +15,9 @@ def info(place: locations.Place) -> dict[str, Any]:
     manifest = workspace.read_manifest(store)
     if manifest:
         plan, outputs = manifest.plan, publishing.inventory(store, manifest)
-        facts = Directory(store, manifest.outputs["directory"]).report | {
-            "words": manifest.outputs["vocabulary"].summary["words"],
-            "edges": manifest.outputs["adjacency"].summary["edges"],
-        }
+        facts = {"words": 0, "edges": 0} | Directory(store, manifest.outputs["directory"]).report
+        for role in manifest.outputs.keys() & {"vocabulary", "adjacency"}:
+            facts |= manifest.outputs[role].summary
     else:
         plan, outputs = workspace.read_plan(store) or workspace.Plan(), [*store.finished().values()]
         extracted = {i for o in outputs if o.stage == "extract" for i in o.summary["ids"]}

@@ -1,6 +1,6 @@
 """A random sample of the collection's descriptors, and dask-ml's mini-batch k-means over it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,8 @@ class Sample:
 
     @cached_property
     def parts(self) -> list[Output]:
-        wanted = max(self.shape.words * _A_WORD, _LEAST)
+        words = 0 if self._build.options.vectors.only else self.shape.words
+        wanted = max(words * _A_WORD, _LEAST)
         shards = [shard for shard in self._build.shards.values() if feature_count(shard)]
         shards = shards or list(self._build.shards.values())
         shards = evenly(shards, wanted / max(self._features, 1) / _THINNEST)
@@ -66,8 +67,8 @@ def head(store: Store, parts: Sequence[Output]) -> Array:
     return rows[np.random.default_rng(0).permutation(len(rows))]
 
 
-def mini_batch_kmeans(descriptors: Array, prepare: Callable[[Array], Array], count: int) -> Array:
-    """At most `count` centres for packed descriptors, in the space that `prepare` puts them in.
+def mini_batch_kmeans(points: Array, count: int) -> Array:
+    """At most `count` centres for shuffled float32 points.
 
     Each step needs the one before, so the fit runs within one task rather than across workers.
     """
@@ -76,13 +77,11 @@ def mini_batch_kmeans(descriptors: Array, prepare: Callable[[Array], Array], cou
     from dask_ml.wrappers import Incremental
     from sklearn.cluster import MiniBatchKMeans
 
-    count = min(count, len(descriptors))
-    points = da.from_array(
-        prepare(descriptors), chunks=(max(_MINI_BATCH, 3 * count), -1), name=False
-    )
+    count = min(count, len(points))
+    blocks = da.from_array(points, chunks=(max(_MINI_BATCH, 3 * count), -1), name=False)
     model = Incremental(
         MiniBatchKMeans(count, random_state=0, n_init=1, compute_labels=False), shuffle_blocks=False
     )
     with dask.config.set(scheduler="synchronous"):
-        model.fit(points)
+        model.fit(blocks)
     return np.array(model.estimator_.cluster_centers_, np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from cbir.errors import CbirError
@@ -18,7 +19,6 @@ from cbir.storage.listing import Listing, locate
 from cbir.storage.outputs import Output, digest
 from cbir.storage.shards import Shard, ShardReader
 from cbir.storage.store import DamageError, Store, checksum
-from cbir.storage.workspace import Plan
 
 # The catalogue is the one output that cannot be computed again, so it is stored twice.
 _COPIES = ("scan/catalogue", "scan/spare")
@@ -65,13 +65,17 @@ def _known_entries(build: Build) -> list[Entry]:
             with suppress(DamageError):
                 return read_catalogue(build.store, output)
             del build.done[output.key]
-    build.plan = Plan(options=build.plan.options)
+    if build.plan.catalogue:
+        build.progress.say(
+            "The catalogue is lost, so the files are scanned as if for the first time."
+        )
+    build.plan = replace(build.plan, next_id=0, batches=[], donors={})
     return []
 
 
 def _is_hidden_by_error(path: str, listing: Listing) -> bool:
     """A file that gave an error, or whose folder did, is not known to be gone."""
-    folders = (path[: at + 1] for at, letter in enumerate(path) if letter == "/")
+    folders = (path[:at] for at, letter in enumerate(path) if letter == "/")
     return bool(listing.blocked) and any(p in listing.blocked for p in (path, *folders))
 
 
@@ -108,13 +112,18 @@ def _reconciled(build: Build, entries: list[Entry], extracted: dict[str, Output]
         settled[entry.id] = entry if same else entry._replace(removed=True)
         doubtful += [] if same or entry.removed else [entry]
 
-    known = _by_content(build.store, doubtful, extracted)
+    known = _by_content(build.store, [e for e in doubtful if e.id not in again], extracted)
     sizes = {size for size, _ in known}
     taken = {entry.path for entry in settled.values() if not entry.removed}
     paths = [p for p, stamp in listing.files.items() if stamp.size in sizes and p not in taken]
+    before = {entry.path: entry for entry in doubtful}
     for path, content in _checksums(build, paths):
         stamp = listing.files[path]
-        if twins := known.get((stamp.size, content)):
+        if isinstance(content, BaseException):
+            if path in before and before[path].id not in again:  # it stays, until it can be read
+                settled[before[path].id] = before[path]
+                listing.fail(path, content)
+        elif twins := known.get((stamp.size, content)):
             entry = twins.pop(path, None) or twins.popitem()[1]
             settled[entry.id] = entry._replace(path=path, version=stamp.version)
     return list(settled.values())
@@ -124,33 +133,35 @@ def _by_content(
     store: Store, entries: list[Entry], extracted: dict[str, Output]
 ) -> dict[tuple[int, str], dict[str, Entry]]:
     """The entries that were extracted, by size and checksum and then by path."""
-    checksums = {}
+    checksums: dict[int, str] = {}
     for name in {entry.shard for entry in entries} & extracted.keys():
         shard = ShardReader(store, Shard(extracted[name]))
         checksums |= {image: shard.checksum(row) for row, image in enumerate(shard.ids.tolist())}
+        checksums |= dict(extracted[name].summary["skipped_contents"])
     known: dict[tuple[int, str], dict[str, Entry]] = {}
     for entry in (entry for entry in entries if entry.id in checksums):
         known.setdefault((entry.size, checksums[entry.id]), {})[entry.path] = entry
     return known
 
 
-def _checksums(build: Build, paths: list[str]) -> Iterator[tuple[str, str]]:
+def _checksums(build: Build, paths: list[str]) -> Iterator[tuple[str, str | BaseException]]:
     def read(path: str) -> str:
         size = build.listing.files[path].size
-        with suppress(Exception), fetch(locate(build.listing.root, path), size) as file:
+        with fetch(locate(build.listing.root, path), size) as file:
             return checksum(file)
-        return ""  # it then counts as new, and extraction reports the error
 
     if paths:
         with build.progress.step("scan contents", len(paths), "files") as advance:
             for path, content in zip(paths, ahead(read, paths, 8), strict=True):
-                yield path, content.result()
+                yield path, content.exception() or content.result()
                 advance(1)
 
 
 def _announce(build: Build, new: int, total: int) -> None:
     line = f"{'scan':<18} {amount(total, 'file')}, {new:,} new or changed"
-    if new:
-        needed = new * build.options.extract.features * _BYTES_A_FEATURE + _MODEL_BYTES
+    options = build.options.extract
+    waiting = [e for n, e in build.entries.items() if extraction_key(n, options) not in build.done]
+    if waiting:
+        needed = sum(map(len, waiting)) * options.features * _BYTES_A_FEATURE + _MODEL_BYTES
         line += f"; expect to need up to {size(needed)} of disk"
     build.progress.say(line)

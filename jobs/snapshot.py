@@ -10,14 +10,16 @@ from cbir import extractor
 from cbir.asmk import InvertedFile
 from cbir.augmentation import Augmentation
 from cbir.bow import Occurrences
+from cbir.embedding import Aggregator
 from cbir.errors import CbirError
 from cbir.graph import Adjacency
 from cbir.jit import Array
 from cbir.options import STAGES, Options
+from cbir.reduction import Reduction
 from cbir.storage import locations, workspace
 from cbir.storage.arrays import Arrays
 from cbir.storage.directory import Directory
-from cbir.storage.records import read_faiss, read_record, read_vocabulary
+from cbir.storage.records import read_aggregator, read_faiss, read_record, read_vocabulary
 from cbir.storage.store import Store
 from cbir.vocabulary import Vocabulary
 
@@ -99,8 +101,16 @@ class Snapshot:
         return read_record(self._arrays("adjacency"), Adjacency)
 
     @cached_property
-    def vlad(self) -> Arrays:
-        return self._arrays("vlad")
+    def aggregator(self) -> Aggregator:
+        return read_aggregator(self._arrays("encoder"), self.options.vlad)
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        return read_record(self._arrays("encoder"), Reduction)
+
+    @cached_property
+    def bank(self) -> Array:
+        return self._arrays("quantiser")["bank"].astype(np.float32)
 
     @cached_property
     def faiss(self) -> Any:

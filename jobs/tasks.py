@@ -24,6 +24,8 @@ from cbir.storage.store import Store
 
 Item = TypeVar("Item")
 
+GROWTH = 4  # what is pinned is learned again once the collection has grown so many times over
+
 # Raise a stage's number when its code would give other outputs: workspaces then redo it.
 _VERSIONS = {"extract": extractor.VERSION}
 
@@ -52,6 +54,10 @@ def key_of(step: str, *keyed: Any) -> str:
     return f"{step}-{digest(_VERSIONS.get(step.partition('/')[0], 1), keyed)}"
 
 
+def _pin_digest(settings: Any) -> str:
+    return digest(settings, [_VERSIONS.get(stage, 1) for stage in ("extract", "train", "index")])
+
+
 def _call(write: Callable[..., Any], keyed: Any, other: Any, store: Store, folder: Path) -> Any:
     return write(store, folder, *keyed, **other)
 
@@ -77,6 +83,7 @@ class Build:
     runner: Runner
     progress: Progress
     done: dict[str, Output]  # every finished output in the workspace, by key
+    confirm_hold: Callable[[], None]  # raises if another build has taken the workspace over
     retry_skipped: bool = False
     accept_losses: bool = False
 
@@ -127,17 +134,20 @@ class Build:
 
     def pinned(self, role: str, settings: Any, learn: Callable[[], Output]) -> Output:
         """An output learned from the collection, which stays while its `settings` do."""
-        pin = self.plan.pins.get(role, {})
-        if pin.get("settings") != digest(settings) or pin["key"] not in self.done:
+        if not self.is_pinned(role, settings) or self.plan.pins[role]["key"] not in self.done:
             self.pin(role, settings, learn())
         self.keep(**{role: self.done[self.plan.pins[role]["key"]]})
         return self.roles[role]
 
+    def is_pinned(self, role: str, settings: Any) -> bool:
+        return self.plan.pins.get(role, {}).get("settings") == _pin_digest(settings)
+
     def pin(self, role: str, settings: Any, output: Output) -> None:
-        self.plan.pins[role] = {"settings": digest(settings), "key": output.key}
+        self.plan.pins[role] = {"settings": _pin_digest(settings), "key": output.key}
         self.save_plan()
 
     def save_plan(self) -> None:
+        self.confirm_hold()
         workspace.write_plan(self.store, self.plan)
 
 

@@ -1,49 +1,55 @@
 """The train stage: learn the model, which then stays pinned while the collection changes."""
 
+from collections.abc import Callable
 from functools import partial
 
-from cbir.jobs import train_vectors, train_words
+from cbir.jobs import train_vectors
 from cbir.jobs.sampling import Sample
-from cbir.jobs.tasks import Build, feature_count
+from cbir.jobs.tasks import GROWTH, Build
+from cbir.jobs.train_words import learn_vocabulary
 from cbir.options import Options
 from cbir.storage.outputs import Output
-
-_GROWTH = 4  # the model is learned again once it has seen only one part in so many
 
 
 def model_settings(options: Options) -> dict[str, object]:
     """For each part of the model, the options whose change has it learned again."""
-    return {
-        "vocabulary": (options.extract, options.vocabulary),
-        "vlad": (options.extract, options.vlad),
-    }
+    settings: dict[str, object] = {"vlad": (options.extract, options.vlad)}
+    if not options.vectors.only:
+        settings["vocabulary"] = options.extract, options.vocabulary
+    return settings
 
 
 def train(build: Build) -> None:
     plan, settings = build.plan, model_settings(build.options)
+    # A part that is about to be learned again has no age to speak of.
+    if not any(build.is_pinned(role, settings[role]) for role in settings):
+        plan.pins = {}
     if plan.pins and not plan.vocabulary_from and _outgrown(build):
         build.progress.say("The collection has outgrown its vocabulary, which is retrained.")
         plan.pins = {}
     sample = Sample(build)
 
-    def learn_words() -> Output:
+    def learn(role: str, how: Callable[[Build, Sample], Output]) -> Output:
         if plan.vocabulary_from:
-            build.progress.say(
-                f"The vocabulary of {plan.vocabulary_from} is replaced by a new one."
-            )
-        output = train_words.learn_vocabulary(build, sample)
-        if output.key != plan.pins.get("vocabulary", {}).get("key"):
+            build.progress.say(f"The model borrowed from {plan.vocabulary_from} is learned anew.")
+            plan.vocabulary_from = ""
+        output = how(build, sample)
+        if role == "vocabulary" and output.key != plan.pins.get(role, {}).get("key"):
             # Everything is encoded and linked afresh, so it may as well be one batch.
             plan.batches = [list(build.shards)]
-        plan.trained_below, plan.vocabulary_from = plan.next_id, ""
-        plan.trained_features = feature_count(*build.shards.values())
+        if not plan.pins.keys() & settings.keys() - {role}:  # the oldest part sets the model's age
+            plan.trained_below, plan.trained_features = plan.next_id, build.report["features"]
         return output
 
-    build.pinned("vocabulary", settings["vocabulary"], learn_words)
-    build.pinned("vlad", settings["vlad"], partial(train_vectors.learn_vlad, build, sample))
-    build.pinned(
-        "quantiser", quantiser_settings(build), partial(train_vectors.learn_quantiser, build)
-    )
+    for role, how in (("vocabulary", learn_vocabulary), ("vlad", train_vectors.learn_vlad)):
+        if role in settings:
+            build.pinned(role, settings[role], partial(learn, role, how))
+    build.keep(encoder=build.roles["vlad"])
+    if build.options.vectors.adapt_centres:
+        adapt = partial(train_vectors.adapt_centres, build, sample)
+        build.pinned("encoder", build.roles["vlad"], adapt)
+    quantise = partial(train_vectors.learn_quantiser, build)
+    build.pinned("quantiser", quantiser_settings(build), quantise)
 
 
 def quantiser_settings(build: Build) -> object:
@@ -58,4 +64,4 @@ def _outgrown(build: Build) -> bool:
         if image >= build.plan.trained_below and image in build.indexed
     )
     seen = min(build.plan.trained_features, build.report["features"] - unseen)
-    return bool(unseen) and unseen >= (_GROWTH - 1) * seen
+    return bool(unseen) and unseen >= (GROWTH - 1) * seen

@@ -5,25 +5,26 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir import sift
+from cbir.embedding import learn_aggregator
 from cbir.jobs import sampling
-from cbir.jobs.encode import full_vectors, with_vectors
+from cbir.jobs.encode import shard_vectors, with_vectors
 from cbir.jobs.tasks import Build, evenly, image_count, runs, task
+from cbir.object_bank import choose_bank
 from cbir.options import VladOptions
-from cbir.reduction import learn_reduction
+from cbir.reduction import Reduction, learn_reduction
 from cbir.storage.outputs import Output
-from cbir.storage.records import write_faiss, write_record
+from cbir.storage.records import read_aggregator, read_record, write_faiss, write_record
 from cbir.storage.shards import Shard, ShardReader
 from cbir.storage.store import Store
+from cbir.vlad import Codebook
 
 _PCA_IMAGES = 2048
-_QUANTISER_IMAGES = 50_000
 
 
 def learn_vlad(build: Build, sample: sampling.Sample) -> Output:
     options = build.options.vlad
     codebook = build.run_one(
-        "train codebook", task("train/codebook", _codebook, sample.parts, options.centres)
+        "train codebook", task("train/codebook", _codebook, sample.parts, options)
     )
     shards = _some_shards(build, 8 * _PCA_IMAGES)
     step = -(-image_count(*shards) // _PCA_IMAGES)
@@ -35,9 +36,16 @@ def learn_vlad(build: Build, sample: sampling.Sample) -> Output:
     return build.run_one("train PCA", task("train/vlad", _pca, codebook, full, options))
 
 
+def adapt_centres(build: Build, sample: sampling.Sample) -> Output:
+    work = task("train/adapted", _adapt, build.roles["vlad"], sample.parts)
+    return build.run_one("train adaptation", work)
+
+
 def learn_quantiser(build: Build) -> Output:
     """The vectors made for this are the ones that the encode stage needs, so none is made twice."""
-    shards = with_vectors(build, "train reduction", _some_shards(build, _QUANTISER_IMAGES))
+    from cbir.pq import TRAINING_VECTORS
+
+    shards = with_vectors(build, "train reduction", _some_shards(build, TRAINING_VECTORS))
     vectors = [shard.vectors for shard in shards]
     work = task("train/quantiser", _quantiser, vectors, len(build.indexed), build.options.vlad)
     return build.run_one("train PQ", work)
@@ -48,9 +56,15 @@ def _some_shards(build: Build, images: int) -> list[Shard]:
     return evenly(shards, images / image_count(*shards))
 
 
-def _codebook(store: Store, folder: Path, parts: Sequence[Output], centres: int) -> None:
+def _codebook(store: Store, folder: Path, parts: Sequence[Output], options: VladOptions) -> None:
     descriptors = sampling.head(store, parts)
-    write_record(folder, centres=sampling.mini_batch_kmeans(descriptors, sift.unpack, centres))
+    write_record(folder, learn_aggregator(descriptors, options, sampling.mini_batch_kmeans))
+
+
+def _adapt(store: Store, folder: Path, model: Output, parts: Sequence[Output]) -> None:
+    arrays = store.arrays(model)
+    codebook = read_record(arrays, Codebook).adapted(sampling.head(store, parts))
+    write_record(folder, codebook, **read_record(arrays, Reduction)._asdict())
 
 
 def _full(
@@ -62,7 +76,7 @@ def _full(
     options: VladOptions,
 ) -> None:
     model = store.arrays(codebook)
-    vectors = [full_vectors(ShardReader(store, shard), model, options, step) for shard in shards]
+    vectors = [shard_vectors(ShardReader(store, shard), model, options, step) for shard in shards]
     write_record(folder, vectors=np.concatenate(vectors))
 
 
@@ -70,8 +84,8 @@ def _pca(
     store: Store, folder: Path, codebook: Output, parts: Sequence[Output], options: VladOptions
 ) -> None:
     vectors = np.concatenate([store.arrays(part)["vectors"] for part in parts])
-    reduction = learn_reduction(vectors[vectors.any(axis=1)], options.dimensions)
-    write_record(folder, reduction, centres=store.arrays(codebook)["centres"])
+    reduction = learn_reduction(vectors[vectors.any(axis=1)], options.dimensions, options.whitening)
+    write_record(folder, reduction, **read_aggregator(store.arrays(codebook), options)._asdict())
 
 
 def _quantiser(
@@ -80,4 +94,6 @@ def _quantiser(
     from cbir import pq
 
     vectors = np.concatenate([store.arrays(part)["vectors"] for part in parts]).astype(np.float32)
-    write_faiss(folder, pq.train(vectors[vectors.any(axis=1)], images, options.code_bytes))
+    vectors = vectors[vectors.any(axis=1)]
+    write_faiss(folder, pq.train(vectors, images, options.code_bytes))
+    write_record(folder, bank=choose_bank(vectors).astype(np.float16))

@@ -40,7 +40,7 @@ def learn_vocabulary(build: Build, sample: sampling.Sample) -> Output:
 def _top(store: Store, folder: Path, parts: Sequence[Output], branches: int, plain: bool) -> None:
     descriptors = sampling.head(store, parts)
     projection = learn_projection(descriptors, plain)
-    centres = sampling.mini_batch_kmeans(descriptors, projection.apply, branches)
+    centres = sampling.mini_batch_kmeans(projection.apply(descriptors), branches)
     write_record(folder, projection, centres=centres)
 
 

@@ -1,6 +1,6 @@
 """A cache on local disk, under a cap, for byte ranges of a remote workspace's files.
 
-Those files never change, so an entry is named by its file's checksum and its range. Processes
+Those files never change, so an entry is named by its file's identity and its range. Processes
 share the cache without locks: an entry appears by a rename, and may vanish at any time.
 """
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from cbir.errors import UsageError
 from cbir.storage.arrays import Read, mapped
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 17  # about what verification reads of one image
 _DEFAULT_MEGABYTES = 10_000
 
 
@@ -29,15 +29,15 @@ class Cache:
             raise UsageError(f"CBIR_CACHE_MB must be a number, not {megabytes!r}") from None
         self._spare = 0  # bytes that may be added before the folder is measured again
 
-    def reader(self, checksum: str, size: int, fetch: Read) -> Read:
+    def reader(self, identity: str, size: int, fetch: Read) -> Read:
         """Read a file through the cache: by block, or in one mapped piece for a long range."""
 
         def read(start: int, stop: int) -> memoryview:
             if stop - start > _BLOCK:
-                return self._entry(checksum, start, stop, fetch)
+                return self._entry(identity, start, stop, fetch)
             first = start - start % _BLOCK
             parts = [
-                self._entry(checksum, block, min(block + _BLOCK, size), fetch)[
+                self._entry(identity, block, min(block + _BLOCK, size), fetch)[
                     max(start - block, 0) : stop - block
                 ]
                 for block in range(first, stop, _BLOCK)
@@ -46,8 +46,8 @@ class Cache:
 
         return read
 
-    def _entry(self, checksum: str, start: int, stop: int, fetch: Read) -> memoryview:
-        path = self.folder / f"{checksum}-{start}-{stop}"
+    def _entry(self, identity: str, start: int, stop: int, fetch: Read) -> memoryview:
+        path = self.folder / f"{identity}-{start}-{stop}"
         with suppress(FileNotFoundError):
             os.utime(path)
             if len(entry := mapped(path)) == stop - start:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,19 +39,13 @@ def write_directory(
     texts = {
         "paths": [os.fsencode(name) for name in names],
         "columns": [_json(columns[name]) if columns.get(name) else b"" for name in names],
-        "shards": [
-            _json({role: _bare(o) for role, o in vars(shard).items() if o}) for shard, _ in shards
-        ],
+        "shards": [_json(asdict(shard.bare())) for shard, _ in shards],
     }
     arrays = {"alive": alive, "homes": homes}
     for name, rows in texts.items():
         arrays[f"{name}_starts"], arrays[name] = ragged(rows)
     write_arrays(folder / ARRAYS, arrays)
     (folder / _REPORT).write_bytes(_json(report))
-
-
-def _bare(output: Output) -> dict[str, Any]:
-    return vars(output) | {"summary": {}}
 
 
 def _json(value: Any) -> bytes:
@@ -90,7 +85,7 @@ class Directory:
         number, row = self._arrays["homes"][image].tolist()
         if number not in self._readers:
             record = json.loads(self._text("shards", number))
-            shard = Shard(**{role: Output.from_json(o) for role, o in record.items()})
+            shard = Shard(**{role: Output.from_json(o) for role, o in record.items() if o})
             self._readers[number] = ShardReader(self._store, shard)
         return self._readers[number], row
 

@@ -39,7 +39,7 @@ class Listing:
         else:
             self.files[path] = stamp
 
-    def fail(self, path: str, error: Exception) -> None:
+    def fail(self, path: str, error: BaseException) -> None:
         (self.absent if locations.is_not_found(error) else self.blocked)[path] = locations.describe(
             error
         )
@@ -79,7 +79,7 @@ def _walk_folder(root: str) -> Listing:
         except OSError as error:
             if not folder:
                 raise
-            listing.fail(folder, error)
+            listing.fail(folder.rstrip("/"), error)
             continue
         if (status.st_dev, status.st_ino) in seen or any(e.name == IDENTITY for e in entries):
             continue

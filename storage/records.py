@@ -5,8 +5,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from cbir.embedding import KINDS, Aggregator
 from cbir.jit import Array
 from cbir.nearest import Level
+from cbir.options import VladOptions
 from cbir.projection import Projection
 from cbir.storage.arrays import Arrays, write_arrays
 from cbir.storage.outputs import Output
@@ -14,7 +16,7 @@ from cbir.storage.store import ARRAYS, Store
 from cbir.vocabulary import Vocabulary
 
 Record = TypeVar("Record")
-_FAISS = "index.faiss"
+FAISS = "index.faiss"
 
 
 def write_record(folder: Path, record: Any = None, **more: Array) -> None:
@@ -49,13 +51,18 @@ def read_vocabulary(store: Store, output: Output) -> Vocabulary:
     return Vocabulary(read_record(arrays, Projection), read_tree(arrays), arrays["pivots"])
 
 
+def read_aggregator(arrays: Arrays, options: VladOptions) -> Aggregator:
+    aggregator: Aggregator = read_record(arrays, KINDS[options.kind])
+    return aggregator
+
+
 def write_faiss(folder: Path, index: Any) -> None:
     import faiss
 
-    (folder / _FAISS).write_bytes(faiss.serialize_index(index).tobytes())
+    (folder / FAISS).write_bytes(faiss.serialize_index(index).tobytes())
 
 
 def read_faiss(store: Store, output: Output) -> Any:
     import faiss
 
-    return faiss.deserialize_index(np.frombuffer(store.contents(output, _FAISS), np.uint8))
+    return faiss.deserialize_index(np.frombuffer(store.contents(output, FAISS), np.uint8))

@@ -1,7 +1,7 @@
 """A shard's files: what the extract and encode stages keep of each image."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +49,10 @@ class Shard:
     vectors: Output | None = None
     codes: Output | None = None
 
+    def bare(self) -> "Shard":
+        """Without the summaries, which list every image."""
+        return Shard(**{role: replace(o, summary={}) for role, o in vars(self).items() if o})
+
 
 def _joined(parts: list[Array], dtype: type, width: int) -> Array:
     return np.concatenate([np.empty((0, width), dtype), *parts])
@@ -86,17 +90,17 @@ def write_encoded(folder: Path, images: list[Encoded], words_a_feature: int) -> 
 class ShardReader:
     """Reads a shard's images by row, opening and fetching only what is asked for."""
 
-    def __init__(self, store: Store, shard: Shard) -> None:
-        self._store, self._shard = store, shard
+    def __init__(self, store: Store, shard: Shard, checked: bool = False) -> None:
+        self._store, self._shard, self._checked = store, shard, checked
 
     @cached_property
     def _features(self) -> Arrays:
-        return self._store.arrays(self._shard.features)
+        return self._store.arrays(self._shard.features, checked=self._checked)
 
     @cached_property
     def _words(self) -> Arrays:
         assert self._shard.words
-        return self._store.arrays(self._shard.words)
+        return self._store.arrays(self._shard.words, checked=self._checked)
 
     @cached_property
     def _starts(self) -> list[int]:

@@ -22,7 +22,7 @@ from cbir.storage import locations
 from cbir.storage.ahead import ahead
 from cbir.storage.arrays import Arrays, Read, mapped
 from cbir.storage.cache import Cache
-from cbir.storage.outputs import Output, seal, unseal
+from cbir.storage.outputs import Output, digest, seal, unseal
 
 ARRAYS = "arrays.safetensors"
 
@@ -159,7 +159,11 @@ class Store:
             if all(sizes.get(f"{output.folder}/{n}") == s for n, (s, _) in output.files.items())
         }
 
-    def arrays(self, output: Output, name: str = ARRAYS) -> Arrays:
+    def arrays(self, output: Output, name: str = ARRAYS, checked: bool = False) -> Arrays:
+        """Work that is stored, and reads the whole file anyway, should have it `checked`."""
+        if checked:
+            whole = self.contents(output, name)
+            return Arrays(lambda start, stop: whole[start:stop], mapped=True)
         try:
             return Arrays(self._reader(output, name), mapped=not self.remote)
         except (ValueError, KeyError, TypeError):
@@ -197,7 +201,7 @@ class Store:
                 raise self._damage(inside, "has the wrong size")
             return data
 
-        return self._cache.reader(content, size, fetch)
+        return self._cache.reader(digest(inside, content), size, fetch)
 
     def _damage(self, name: str, fault: str) -> DamageError:
         return DamageError(

@@ -33,6 +33,7 @@ class Plan:
     pins: dict[str, dict[str, str]] = field(default_factory=dict)  # learned outputs, by name
     trained_below: int = 0  # the model has seen the images with a lower id,
     trained_features: int = 0  # which had this many features
+    idf_images: int = 0  # the collection's size when the idf was counted
     vocabulary_from: str = ""  # the workspace that lent the model, if one did
     seconds: dict[str, float] = field(default_factory=dict)  # of each stage, over all builds
     finished: list[str] = field(default_factory=list)  # the stages that the latest build completed

@@ -25,7 +25,7 @@ def _build_arguments(parser: argparse.ArgumentParser) -> None:
     add("images", metavar="IMAGES", help="a folder, a URL, or a text, CSV or Parquet list of paths")
     add("workspace", metavar="WORKSPACE", help="the folder or URL that will hold the collection")
     add("--until", metavar="STAGE", help="stop after a stage, such as extract or index")
-    add("--preset", metavar="NAME", help="`upright` is more accurate if no image is turned")
+    add("--preset", metavar="NAME", action="append", help="such as upright or compact")
     add("--config", metavar="FILE.toml", help="a file of options")
     add("--set", metavar="KEY=VALUE", action="append", default=[], help="see `cbir options`")
     where = parser.add_mutually_exclusive_group().add_argument
@@ -72,6 +72,14 @@ def _evaluate_arguments(parser: argparse.ArgumentParser) -> None:
     _recipe_arguments(parser)
 
 
+def _export_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("what", metavar="WHAT", help="vectors (Parquet), or faiss (the merged index)")
+    add("workspace", metavar="WORKSPACE", help="what `cbir build` made")
+    add("file", metavar="FILE", help="where to write it")
+    add("--overwrite", action="store_true", help="replace FILE if it exists")
+
+
 def _workspace_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("workspace", metavar="WORKSPACE", help="what `cbir build` made")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
@@ -87,6 +95,7 @@ _COMMANDS = {
         "score searches against ground truth",
         [_workspace_arguments, _evaluate_arguments],
     ),
+    "export": ("write a collection's data for other tools", [_export_arguments]),
     "options": ("list the options of a build", []),
 }
 

@@ -18,9 +18,11 @@ def _show(arguments: Namespace, data: Any, lines: Iterable[str]) -> None:
     print(json.dumps(data) if arguments.json else "\n".join(lines))
 
 
-def _recipe(arguments: Namespace) -> dict[str, Any]:
+def _opened(arguments: Namespace) -> tuple["cbir.Collection", dict[str, Any]]:
+    """The collection, and how to search it."""
+    collection = cbir.open(arguments.workspace)
     given = {field.name: getattr(arguments, field.name) for field in fields(Recipe)}
-    return Recipe.of(**given).settings()
+    return collection, collection.recipe(**given).settings()
 
 
 def build(arguments: Namespace) -> int:
@@ -36,7 +38,6 @@ def search(arguments: Namespace) -> int:
     from cbir.jobs.queries import ListedQuery, read_queries
     from cbir.jobs.query import checked_box, name_of
 
-    how = _recipe(arguments)
     if arguments.top < 1:
         raise UsageError(f"--top must be 1 or more, not {arguments.top}.")
     if not arguments.images and not arguments.queries:
@@ -44,7 +45,7 @@ def search(arguments: Namespace) -> int:
     if arguments.box is not None and not arguments.images:
         raise UsageError("--box goes with an IMAGE. A --queries file gives its own boxes.")
     box = None if arguments.box is None else checked_box(arguments.box.split(","))
-    collection = cbir.open(arguments.workspace)
+    collection, how = _opened(arguments)
     queries = [ListedQuery(name_of(image), image, box) for image in arguments.images]
     queries += read_queries(arguments.queries) if arguments.queries else []
     if arguments.save:
@@ -88,10 +89,15 @@ def check(arguments: Namespace) -> int:
 def evaluate(arguments: Namespace) -> int:
     from cbir.jobs.evaluate import evaluate
 
-    collection, how = cbir.open(arguments.workspace), _recipe(arguments)
+    collection, how = _opened(arguments)
     where = {"images": arguments.images, "top": arguments.top}
     report = evaluate(collection, arguments.protocol, arguments.truth, **where, **how)
     _show(arguments, report, text.evaluation(report))
+    return 0
+
+
+def export(arguments: Namespace) -> int:
+    cbir.open(arguments.workspace).export(arguments.what, arguments.file, arguments.overwrite)
     return 0
 
 

@@ -20,7 +20,8 @@ def show_a_search(workspace: str) -> int:
     """Search for the middle of the best linked image, and say how to go on."""
     snapshot = cbir.open(workspace).snapshot
     directory = snapshot.directory
-    image = int(np.argmax((1 + np.diff(snapshot.adjacency.first)) * directory.alive))
+    links = 0 if snapshot.options.vectors.only else np.diff(snapshot.adjacency.first)
+    image = int(np.argmax((1 + links) * directory.alive))
     width, height = directory.size(image)
     box = f"{width // 5},{height // 5},{width - width // 5},{height - height // 5}"
     query = locate(snapshot.manifest.plan.images, directory.path(image))

@@ -46,3 +46,18 @@ def test_a_recipe_fills_in_its_defaults():
     assert filled(method="vlad", expand="diffusion") == ("vlad", 200, "diffusion")
     with pytest.raises(UsageError, match="verify cannot be 0"):
         Recipe.of(verify=0, expand="diffusion")
+
+
+@pytest.mark.parametrize(
+    ("how", "method"),
+    [
+        ({"expand": "average"}, "bow"),
+        ({"augment": "all"}, "bow"),
+        ({"augment": "none"}, "asmk"),
+        ({"phrase_length": 3}, "gvp"),
+        ({"phrase_length": 3, "fsf_words": 0.5}, "fsf-gvp"),
+        ({"expand": "reciprocal"}, "vlad"),
+    ],
+)
+def test_with_no_method_named_the_one_that_an_option_needs_is_taken(how, method):
+    assert Recipe.of(**how).method == method

@@ -2,21 +2,80 @@ import faiss
 import numpy as np
 import pytest
 
-from cbir import CbirError, pq, sift
+from cbir import CbirError, object_bank, pq, reciprocal, sift
+from cbir.embedding import full_vectors, learn_aggregator
+from cbir.nearest import nearest
+from cbir.options import PRESETS, Options, VladOptions
 from cbir.reduction import learn_reduction
-from cbir.vlad import unit, vlad
+from cbir.vlad import unit
+
+PACKED = np.random.default_rng(0).integers(0, 256, (3000, 64), np.uint8) & 0x77
 
 
-def test_vlad_agrees_with_its_formula():
-    rng = np.random.default_rng(0)
-    packed = rng.integers(0, 256, (200, 64), np.uint8) & 0x77
-    points = sift.unpack(packed)
-    centres = points[:8] * 0.9
-    labels = ((points[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
-    sums = np.concatenate([(points[labels == k] - centres[k]).sum(axis=0) for k in range(8)])
-    expected = np.sign(sums) * np.sqrt(abs(sums))
-    np.testing.assert_allclose(vlad(packed, centres, 0.5), unit(expected), atol=1e-4)
-    assert not vlad(packed[:0], centres, 0.5).any()
+def first_points(points, count):
+    return points[:count] * np.float32(0.9)
+
+
+@pytest.mark.parametrize(
+    "preset", [name for name in PRESETS if name.startswith(("vlad", "default"))]
+)
+def test_each_variant_agrees_with_turning_every_descriptor(preset):
+    options = Options().updated(PRESETS[preset] | {"vlad.centres": 4}).vlad
+    model, points = learn_aggregator(PACKED, options, first_points), sift.unpack(PACKED[:200])
+    labels = ((points[:, None] - model.centres) ** 2).sum(axis=2).argmin(axis=1)
+    blocks = np.zeros((4, options.descriptor_dimensions))
+    for point, label in zip(points, labels, strict=True):
+        residual = point - model.centres[label]
+        residual = unit(residual) if options.residual_norm else residual
+        blocks[label] += (
+            residual @ model.axes[label % len(model.axes)] if len(model.axes) else residual
+        )
+    blocks = np.sign(blocks) * abs(blocks) ** options.power
+    found, blank = full_vectors([PACKED[:200], PACKED[:0]], model, options)
+    np.testing.assert_allclose(
+        found, unit((unit(blocks) if options.intra else blocks).ravel()), atol=1e-3
+    )
+    assert not blank.any()
+
+
+def test_lcs_decorrelates_each_centres_descriptors_and_adaptation_centres_them():
+    options, points = VladOptions(centres=2, residual_norm=False), sift.unpack(PACKED)
+    model = learn_aggregator(PACKED, options, first_points)
+    covariance = np.cov((points[nearest(points, model.centres) == 1] @ model.axes[1]).T)
+    np.testing.assert_allclose(covariance, np.diag(np.diag(covariance)), atol=1e-6)
+    assert abs(model.aggregate(PACKED, options)).max() > 10
+    assert abs(model.adapted(PACKED).aggregate(PACKED, options)).max() < 0.01
+
+
+def test_fisher_vectors_agree_with_their_formula():
+    options = VladOptions(kind="fisher", centres=3, descriptor_dimensions=8)
+    model = learn_aggregator(PACKED, options, first_points)
+    points = (sift.unpack(PACKED[:50]) - model.origin) @ model.basis
+    scaled = (points[:, None] - model.means) / np.sqrt(model.variances)
+    density = model.weights * np.exp(-(scaled**2).sum(2) / 2) / np.sqrt(model.variances).prod(1)
+    shares = density / density.sum(axis=1, keepdims=True)
+    expected = (shares[:, :, None] * scaled).sum(axis=0) / np.sqrt(model.weights)[:, None]
+    np.testing.assert_allclose(model.aggregate(PACKED[:50], options), expected, atol=2e-3)
+
+
+def test_whitening_evens_out_the_variances():
+    vectors = np.random.default_rng(0).standard_normal((500, 24), np.float32) * np.arange(1, 25)
+    reduction = learn_reduction(vectors, 16, whitening=1)
+    spreads = ((vectors - reduction.mean) @ reduction.components.T).std(axis=0)
+    np.testing.assert_allclose(spreads, spreads[0], 0.01)
+
+
+def test_the_object_bank_keeps_the_strongest_responses():
+    bank = np.eye(4, dtype=np.float32)
+    described = object_bank.describe(np.array([[0.1, 0.6, 0.2, 0.5]]), bank)
+    np.testing.assert_allclose(described, [[0, 0.8, 0, 0.6]])
+
+
+def test_reciprocal_neighbours_overtake_a_nearer_stranger_from_another_crowd():
+    angles = np.array([0.25, 0.3, 0.33, -0.2, -0.21, -0.22, -0.23, -0.24, -0.245, -0.26])
+    vectors, query = np.c_[np.cos(angles), np.sin(angles)], np.array([np.cos(0.03), np.sin(0.03)])
+    assert 3 in np.argsort(-vectors @ query)[:3]
+    assert set(np.argsort(-reciprocal.similarities(query, vectors, 4))[:3]) == {0, 1, 2}
 
 
 def test_too_few_vectors_for_pca_keep_their_similarities():

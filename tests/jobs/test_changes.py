@@ -52,7 +52,9 @@ def test_additions_changes_and_removals_are_taken_in(images, workspace, build):
     assert "train" not in stages(redone(workspace, before))
 
 
-def test_moved_and_copied_images_cost_nothing(images, workspace, collection, tmp_path):
+def test_moved_and_copied_images_cost_nothing(images, workspace, collection, tmp_path, build):
+    (images / "broken.jpg").write_text("not a picture")
+    build(images, workspace)
     moved = shutil.copytree(images, tmp_path / "moved", copy_function=shutil.copyfile)
     shutil.rmtree(images)
     before = folders(workspace)
@@ -207,6 +209,7 @@ def test_a_borrowed_model_is_never_retrained(original, tmp_path, build):
     collection = build(write_scenes(tmp_path / "i", range(30, 36)), tmp_path / "w")
     assert collection.info()["vocabulary_from"] == str(lender)
     assert collection.info()["words"] == cbir.open(lender).info()["words"]
+    assert read_plan(Store(tmp_path / "w")).idf_images == 18, "the idf is this collection's own"
     assert matched(collection, leaves(34)) == views(34)
 
 

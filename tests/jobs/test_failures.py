@@ -15,6 +15,7 @@ from distributed import WorkerPlugin
 
 import cbir
 from benchmarks.synthetic import leaves
+from cbir.jobs import tasks
 from cbir.options import STAGES
 from cbir.storage.outputs import seal, unseal
 from tests.helpers import (
@@ -250,3 +251,28 @@ def test_a_newer_format_and_another_extractor_are_refused(images, workspace, bui
     for use in (cbir.open, functools.partial(build, images)):
         with pytest.raises(cbir.CbirError, match="newer format 99"):
             use(workspace)
+
+
+def test_images_stay_while_their_folder_or_their_new_copies_cannot_be_read(
+    images, workspace, build, tmp_path, monkeypatch
+):
+    (images / "scene-0").rename(tmp_path / "away")
+    (images / "scene-0").symlink_to("scene-0")  # fails as a stale mount does
+    os.utime(images / "scene-1/view-0.jpg")
+
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr("cbir.jobs.scan.fetch", refuse)
+    before = folders(workspace)
+    collection = build(images, workspace)
+    assert len(collection) == 24
+    assert [f["path"] for f in collection.info()["skipped"]] == ["scene-0", "scene-1/view-0.jpg"]
+    assert "extract" not in stages(redone(workspace, before))
+
+
+def test_new_training_code_gets_a_new_model(images, workspace, build, monkeypatch):
+    before = folders(workspace)
+    monkeypatch.setitem(tasks._VERSIONS, "train", 2)
+    build(images, workspace)
+    assert {"train/vocabulary", "train/vlad"} <= redone(workspace, before)

@@ -85,3 +85,14 @@ def test_credentials_are_cut_from_urls():
     assert redacted("no s3://KEY:se/cr+et@bucket/a@b.jpg here") == "no s3://bucket/a@b.jpg here"
     assert redacted("https://h/a.jpg?X-Amz-Signature=abc&x=1") == "https://h/a.jpg"
     assert redacted("http://h:80/a@2x.jpg?id=3") == "http://h:80/a@2x.jpg?id=3"
+
+
+def test_bytes_cached_from_a_damaged_file_do_not_outlive_its_repair(store):
+    def write(folder):
+        (folder / "data").write_bytes(b"right")
+
+    damaged = store.produce("a/b-1", write)
+    store.write(f"{damaged.folder}/data", b"wrong")
+    with pytest.raises(DamageError):
+        store.contents(damaged, "data")
+    assert bytes(store.contents(store.produce("a/b-1", write), "data")) == b"right"
