@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 DATA ?= ../shared/data
 BIN := $(VENV)/bin
-STAGES := scan extract train encode index graph augment
+STAGES := scan extract train encode index graph augment group
 
 # Paths reach the recipes through the environment, so that any character may be in them.
 override IMAGES := $(value IMAGES)
@@ -14,7 +14,7 @@ workspace = "$${WORKSPACE:-$$(basename $(images)).cbir}"
 build = $(BIN)/cbir build $(images) $(workspace) $${CLUSTER:+--cluster "$$CLUSTER"} $(ARGS)
 
 .PHONY: help run build $(STAGES) images test lint wheel-test bench reproduce-words \
-	reproduce-vlad install clean
+	reproduce-vlad reproduce-groups install clean
 
 help:
 	@echo 'make run [IMAGES=DIR]  install, build a collection and search it (default: a demo)'
@@ -27,6 +27,7 @@ help:
 	@echo 'make bench [DATA=DIR]  measure accuracy and speed on the trials'
 	@echo 'make reproduce-words   test the claims about BoW, phrases, expansion and augmentation'
 	@echo 'make reproduce-vlad    test the claims about VLAD, and measure the compact tier'
+	@echo 'make reproduce-groups  test the claims about grouping; measure duplicates and pairs'
 	@echo 'make install           only install, into $(VENV)'
 	@echo 'make clean             remove the environment, the demo and the caches'
 
@@ -65,6 +66,9 @@ reproduce-words: install
 
 reproduce-vlad: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.vectors "$(DATA)" $(ARGS)
+
+reproduce-groups: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.groups "$(DATA)" $(ARGS)
 
 install: $(VENV)/.installed-demo
 

@@ -3,15 +3,12 @@
 from benchmarks import trials  # isort: skip - it sets the environment that NumPy loads in
 
 import shutil
-import tempfile
 import time
-from pathlib import Path
 from statistics import median
 
 import cv2
 
 import cbir
-from benchmarks import claims
 from benchmarks.yardstick import sift_seconds, yardstick
 from cbir.jobs.evaluate import evaluate
 
@@ -109,11 +106,4 @@ def changes(data, scratch):
 PARTS = {"main": main_job, "strangers": strangers, "changes": changes}
 
 if __name__ == "__main__":
-    parser = claims.parser_with_data(__doc__)
-    parser.add_argument("--only", choices=PARTS, action="append")
-    arguments = parser.parse_args()
-    rows = []
-    for part in arguments.only or PARTS:
-        with tempfile.TemporaryDirectory() as folder:
-            rows += PARTS[part](arguments.data.resolve(), Path(folder))
-    trials.print_table(["what", "target", "measured"], rows)
+    trials.run_parts(__doc__, PARTS)

@@ -1,16 +1,18 @@
 """Generated pictures, for tests and benchmarks."""
 
+import io
+
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 
-def leaves(seed, width=400, height=300):
+def leaves(seed, width=400, height=300, grain=1):
     """A dead-leaves texture: as rich in features as a photo, and like no other seed's."""
     rng = np.random.default_rng(seed)
     canvas = np.full((height, width, 3), 128, np.uint8)
-    count = width * height // 110
-    radii = np.sort(4 / rng.uniform(0.004, 1, count) ** 0.5)[::-1]
+    count = width * height // round(110 * grain**2)
+    radii = np.sort(4 * grain / rng.uniform(0.004, 1, count) ** 0.5)[::-1]
     centres = rng.uniform(0, (width, height), (count, 1, 2))
     polygons = (centres + rng.normal(size=(count, 4, 2)) * radii[:, None, None]).astype(np.int32)
     for polygon, colour in zip(polygons, rng.integers(0, 256, (count, 3)).tolist(), strict=True):
@@ -49,3 +51,77 @@ def colour_chart(patch=26):
     chart[-8:-3, 8:-8:6] = 255
     cv2.putText(chart, "Colour 24 / No. 1957", (8, 4 * patch + 20), 0, 0.42, (255, 255, 255), 1)
     return chart
+
+
+def watermarked(image):
+    """With half-transparent lettering at the bottom right, in proportion to the image."""
+    size = max(image.size) // 16
+    layer = Image.new("RGBA", image.size)
+    ImageDraw.Draw(layer).text(
+        (image.width - size // 2, image.height - size // 2),
+        "(c) Quay & Jetty 2019",
+        (255, 255, 255, 220),
+        ImageFont.load_default(size),
+        "rs",
+        stroke_width=max(1, size // 16),
+        stroke_fill=(0, 0, 0, 220),
+    )
+    return Image.alpha_composite(image.convert("RGBA"), layer).convert("RGB")
+
+
+def collage(*images):
+    height = min(image.height for image in images)
+    parts = [i.convert("RGB").resize((i.width * height // i.height, height)) for i in images]
+    return Image.fromarray(np.hstack(parts))
+
+
+def near_copy(image, seed):
+    """As the next frame of a video would be: slightly moved, and with noise of its own."""
+    rng = np.random.default_rng(seed)
+    box = np.array([0, 0, *image.size]) + rng.uniform(0, 0.02, 4) * np.tile(image.size, 2) * (
+        1,
+        1,
+        -1,
+        -1,
+    )
+    pixels = np.asarray(image.convert("RGB").resize(image.size, box=tuple(box.tolist())))
+    return Image.fromarray((pixels + rng.normal(0, 2, pixels.shape)).clip(0, 255).astype(np.uint8))
+
+
+def walk(frames, step=40, width=320):
+    """Frames along a strip whose end is its start, seen smaller and smaller on the way round."""
+    strip = np.hstack([leaves(9000 + n, step * 10, 320) for n in range(frames // 10)])
+    strip = np.hstack([strip, strip[:, : 2 * width]])
+    for number in range(frames):
+        height = 240 + 80 * number // frames
+        window = strip[:height, number * step : number * step + height * 4 // 3]
+        yield cv2.resize(window, (width, 240), interpolation=cv2.INTER_AREA)
+
+
+def _captioned(image):
+    result, size = image.copy(), image.height // 12
+    pen = ImageDraw.Draw(result)
+    pen.rectangle((0, image.height - 1.5 * size, image.width, image.height), "white")
+    pen.text(
+        (size, image.height - 1.3 * size), "Seen on Tuesday", "black", ImageFont.load_default(size)
+    )
+    return result
+
+
+def _recompressed(image):
+    image.save(file := io.BytesIO(), "JPEG", quality=25)
+    return Image.open(file)
+
+
+# Each takes an RGB image, and is named for the kind of copy that it makes.
+EDITS = {
+    "resized": lambda image: image.resize((image.width // 2, image.height // 2)),
+    "recompressed": _recompressed,
+    "cropped": lambda i: i.crop(
+        (i.width // 5, i.height // 8, i.width * 9 // 10, i.height * 7 // 8)
+    ),
+    "turned": lambda image: image.rotate(90, expand=True),
+    "mirrored": ImageOps.mirror,
+    "captioned": _captioned,
+    "recoloured": lambda image: ImageOps.colorize(image.convert("L"), "#201000", "#fff0c8"),
+}

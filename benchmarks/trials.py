@@ -7,7 +7,9 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from itertools import chain
 from pathlib import Path
 
 # Where these are set they slow OpenBLAS, and every system is compared without them.
@@ -60,6 +62,22 @@ def cbir_command(*words):
 
 
 def print_table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
+
+
+def run_parts(description, parts):
+    """Print one table from the rows that each part yields, given the data and a scratch folder."""
+    from benchmarks.claims import parser_with_data
+
+    parser = parser_with_data(description)
+    parser.add_argument("--only", choices=parts, action="append")
+    arguments = parser.parse_args()
+
+    def rows():
+        for name in arguments.only or parts:
+            with tempfile.TemporaryDirectory() as folder:
+                yield from parts[name](arguments.data, Path(folder))
+
+    print_table(["what", "target", "measured"], rows())

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array, kernel, popcount
+from cbir.jit import Array, kernel, popcount, prefetch
 from cbir.projection import SIGNATURE_BITS
 from cbir.signatures import Signed
 
 MOST_IMAGES = 2**16  # in one inverted file, since a posting names its image in 16 bits
+_AHEAD = 6  # words
 _SELECTIVITY = (np.linspace(1, -1, SIGNATURE_BITS + 1).clip(0) ** 3).astype(np.float32)
 
 
@@ -96,7 +97,14 @@ def _accumulate(
     selectivity: Array,
     totals: Array,
 ) -> None:
+    last = len(words) - 1
     for i in range(len(words)):
+        # In a large index each word's postings are short and far apart, so loading is the cost.
+        prefetch(starts, words[min(i + 2 * _AHEAD, last)])
+        soon = words[min(i + _AHEAD, last)]
+        prefetch(images, starts[soon])
+        for row in range(starts[soon], min(starts[soon + 1], starts[soon] + 32), 4):
+            prefetch(postings, row)
         low, high, weight = signatures[i, 0], signatures[i, 1], weights[i]
         for at in range(np.uint64(starts[words[i]]), np.uint64(starts[words[i] + 1])):
             distance = popcount(postings[at, 0] ^ low) + popcount(postings[at, 1] ^ high)

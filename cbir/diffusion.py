@@ -42,11 +42,11 @@ class Reached(NamedTuple):
     transforms: Array  # (n, 3, 3): from the query to each
 
 
-def diffuse(graph: Adjacency, seeds: Seeds, box: Array) -> Reached:
+def diffuse(graph: Adjacency, seeds: Seeds, box: Array, barred: Array) -> Reached:
     """Rank by f ← α·W·f + (1 − α)·y, with y the roots of the seeds' inliers.
 
     `box` is x1, y1, x2, y2 in the query. W holds the roots of the edges' inliers within it,
-    normalised symmetrically.
+    normalised symmetrically. The edges flagged as `barred` are left out.
     """
     room = _MOST_REACHED + len(seeds.images)
     walk = _Walk(
@@ -55,6 +55,7 @@ def diffuse(graph: Adjacency, seeds: Seeds, box: Array) -> Reached:
         np.empty(room, np.int32),
         np.empty((room, 3, 3)),
         np.empty((room, 4)),
+        np.array(barred),
     )
 
     def plant(chosen: Array, count: int) -> int:
@@ -102,6 +103,7 @@ class _Walk(NamedTuple):
     parents: Array
     transforms: Array
     extents: Array
+    barred: Array
 
 
 def _spread(rows: Array, columns: Array, inliers: Array, evidence: Array) -> Array:
@@ -185,6 +187,8 @@ def _step(graph: Adjacency, box: Array, walk: _Walk, start: int, stop: int, link
             at = walk.rows[neighbour] - 1
             if 0 <= at < stop or (at < 0 and count >= _MOST_REACHED):
                 continue
+            if walk.barred[graph.edge[row] >> 1]:
+                continue
             if linking and graph.inliers[graph.edge[row] >> 1] < MATCH_INLIERS:
                 continue
             inliers = _in_box(graph, row, focus, walk.transforms[parent], least, extent)
@@ -211,7 +215,7 @@ def _weights(graph: Adjacency, box: Array, walk: _Walk, count: int) -> tuple[Arr
         image = walk.images[at]
         for row in range(graph.first[image], graph.first[image + 1]):
             other = walk.rows[graph.neighbour[row]] - 1
-            if other > at:
+            if other > at and not walk.barred[graph.edge[row] >> 1]:
                 rows[kept], columns[kept] = at, other
                 weights[kept] = _in_box(graph, row, box, walk.transforms[at], _EDGE_INLIERS, extent)
                 kept += weights[kept] > 0

@@ -3,7 +3,6 @@
 Positions and transforms are in units of each image's longer side.
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,16 @@ class Edges(NamedTuple):
     transform: Array  # (edges, 2, 3) float32: from the source to the target
     starts: Array  # (edges + 1,) int64: each edge's rows in `points`
     points: Array  # (n, 4) uint8: a sample of inliers; x, y in the source, then the target, of 256
+
+
+class Pairs(NamedTuple):
+    """One row for each image and each of its candidates, verified or not."""
+
+    ends: Array  # (pairs, 2) int32
+    similarity: Array  # float32, by ASMK*
+    matches: Array  # uint16: features of the same word that match
+    survivors: Array  # uint16: those that meet the area-ratio constraint
+    doubtful: Array  # uint16: the inliers of a fit that was too doubtful to make an edge, or 0
 
 
 class Adjacency(NamedTuple):
@@ -66,15 +75,17 @@ def adjacency(edges: Edges, alive: Array) -> Adjacency:
     )
 
 
-def edges_of(fits: Iterable[tuple[int, int, Fit]]) -> Edges:
-    """An edge for each source, target and fit between them."""
-    ends, transforms, points = [], [], [np.empty((0, 4), np.uint8)]
-    for source, target, fit in fits:
-        ends.append((source, target, fit.inliers))
-        transforms.append(fit.transform[:2])
-        inliers = fit.points
-        sample = inliers[:: -(-len(inliers) // EDGE_POINTS)]
-        points.append((sample * 256).clip(0, 255).astype(np.uint8))
+def edge_of(source: int, target: int, fit: Fit) -> tuple[tuple[int, int, int], Array, Array]:
+    """The little that is kept of a fit."""
+    inliers = fit.points
+    sample = inliers[:: -(-len(inliers) // EDGE_POINTS)]
+    points = (sample * 256).clip(0, 255).astype(np.uint8)
+    return (source, target, fit.inliers), fit.transform[:2], points
+
+
+def edges_of(rows: list[tuple[tuple[int, int, int], Array, Array]]) -> Edges:
+    ends, transforms = [row[0] for row in rows], [row[1] for row in rows]
+    points = [np.empty((0, 4), np.uint8), *(row[2] for row in rows)]
     sources, targets, counts = np.array(ends, np.int32).reshape(-1, 3).T.copy()
     return Edges(
         sources,
@@ -92,3 +103,19 @@ def inward_transforms(graph: Adjacency, rows: slice) -> Array:
     transforms = np.tile(np.eye(3), (len(edge), 1, 1))
     transforms[:, :2] = graph.transform[edge]
     return np.where(from_target[:, None, None], transforms, np.linalg.inv(transforms))
+
+
+def edge_ends(graph: Adjacency) -> Array:
+    """Every edge's source and target: (edges, 2)."""
+    ends = np.empty(len(graph.edge), np.int32)
+    ends[graph.edge ^ 1] = graph.neighbour
+    return ends.reshape(-1, 2)
+
+
+def components(ends: Array, count: int) -> Array:
+    """For each of `count` ids, the number of its connected component under pairs, (n, 2)."""
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(len(ends), bool), ends.T), (count, count))
+    labels: Array = csgraph.connected_components(links, directed=False)[1]
+    return labels

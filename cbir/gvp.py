@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.bow import Occurrences, Placed, tally
-from cbir.jit import Array, kernel
+from cbir.jit import Array, kernel, prefetch
 from cbir.options import LONGEST_PHRASE, PhraseOptions
 
 _MOST_VOTES = 2**16  # in one bin; further ones are counted as the last
@@ -52,11 +52,12 @@ def score(
     """The score of each of `images`, before normalising. The others get no bins and no votes."""
     rows = np.full(len(index.norms), -1, np.int32)
     rows[images] = np.arange(len(images)) * _bins(options)
-    bins, totals = np.zeros((len(images) * _bins(options), 2), np.float32), np.zeros(len(images))
+    bins, totals = np.zeros(len(images) * _bins(options), np.uint16), np.zeros(len(rows), "f4")
     centred = query._replace(cells=_bins(options) // 2 - query.cells)
-    _vote(*centred, *index[:3], *_cell_tables(options), options.repeats, rows, bins)
-    _total(bins.reshape(len(images), _bins(options), 2), length, totals)
-    return totals
+    votes = _vote(*centred[:2], *index[:3], *_cell_tables(options), options.repeats, rows, bins)
+    _total(*votes, query.weights, bins, _combinations()[length - 1], totals)
+    scores: Array = totals[images]
+    return scores
 
 
 def frequent_words(words: Array, idf: Array, share: float) -> Array:
@@ -107,7 +108,6 @@ def _vote_within(words: Array, cells: Array, weights: Array, votes: Array, sums:
 def _vote(
     words: Array,
     cells: Array,
-    weights: Array,
     starts: Array,
     images: Array,
     places: Array,
@@ -116,29 +116,38 @@ def _vote(
     repeats: int,
     rows: Array,
     bins: Array,
-) -> None:
+) -> tuple[Array, Array, Array]:
+    """Count n_b into `bins`. Returns where each feature's votes end, and their bins and images."""
+    most = 0
+    for word in words:
+        prefetch(images, starts[word])
+        prefetch(places, starts[word])
+        most += starts[word + 1] - starts[word]
+    ends = np.empty(len(words), np.uint64)
+    chosen, voters = np.empty(most + 1, np.uint32), np.empty(most + 1, np.uint16)
+    count = np.uint64(0)
     for i in range(len(words)):
-        first, cell, weight = np.uint64(starts[words[i]]), cells[i], weights[i]
-        for at in range(first, np.uint64(starts[words[i] + 1])):
-            row, back = rows[images[at]], at - np.uint64(repeats)
-            if row < 0 or (at >= first + np.uint64(repeats) and images[back] == images[at]):
-                continue
-            offset = np.uint32(row + cell + across[places[at, 0]] + down[places[at, 1]])
-            bins[offset, 0] += np.float32(1)
-            bins[offset, 1] += weight
+        cell, previous, run = cells[i], np.int64(-1), 0
+        for at in range(np.uint64(starts[words[i]]), np.uint64(starts[words[i] + 1])):
+            image, row = images[at], rows[images[at]]
+            run, previous = run + 1 if image == previous else 0, np.int64(image)
+            chosen[count] = row + cell + across[places[at, 0]] + down[places[at, 1]]
+            voters[count] = image
+            count += np.uint64((row >= 0) & (run < repeats))
+        ends[i] = count
+    for b in chosen[:count]:
+        bins[b] += bins[b] < _MOST_VOTES - 1
+    return ends, chosen, voters
 
 
 @kernel
-def _total(bins: Array, length: int, totals: Array) -> None:
-    terms = np.empty(bins.shape[1], np.float32)
-    for image in range(len(bins)):
-        votes = bins[image].ravel()
-        for b in range(len(terms)):
-            terms[b] = votes[2 * b + 1]
-        for k in range(1, length):
-            for b in range(len(terms)):
-                terms[b] *= max(votes[2 * b] - np.float32(k), np.float32(0)) / np.float32(k)
-        total = np.float32(0)
-        for b in range(len(terms)):
-            total += terms[b]
-        totals[image] = total
+def _total(
+    ends: Array, chosen: Array, voters: Array, weights: Array, bins: Array, ways: Array, out: Array
+) -> None:
+    """The sum over bins, taken vote by vote, since most bins are empty."""
+    start = np.uint64(0)
+    for i in range(len(ends)):
+        weight = weights[i]
+        for vote in range(start, ends[i]):
+            out[voters[vote]] += weight * np.float32(ways[bins[chosen[vote]]])
+        start = ends[i]

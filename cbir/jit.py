@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from llvmlite import ir
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -41,7 +42,23 @@ def _popcount(context: Any, value: Any) -> Any:
     return numba.int64(numba.uint64), lambda _context, builder, _type, args: builder.ctpop(args[0])
 
 
+def _prefetch(context: Any, array: Any, row: Any) -> Any:
+    def generate(target: Any, builder: Any, _type: Any, args: Any) -> None:
+        given = target.make_array(array)(target, builder, args[0])
+        step = cgutils.unpack_tuple(builder, given.strides)[0]
+        address = cgutils.pointer_add(builder, given.data, builder.mul(args[1], step))
+        address = builder.bitcast(address, cgutils.voidptr_t)
+        hints = [cgutils.int32_t(value) for value in (0, 3, 1)]  # to read, soon, and it is data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [address, *hints])
+
+    return numba.void(array, numba.int64), generate
+
+
 popcount: Callable[[Any], int] = intrinsic(_popcount)
+# Start to load a row of an array. One beyond its end does no harm.
+prefetch: Callable[[Array, Any], None] = intrinsic(_prefetch)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -15,7 +15,8 @@ def option(default: Any, doc: str, allowed: tuple[Any, ...] = ()) -> Any:
     return field(default=default, metadata={"doc": doc, "allowed": allowed})
 
 
-STAGES = ("scan", "extract", "train", "encode", "index", "graph", "augment")
+STAGES = ("scan", "extract", "train", "encode", "index", "graph", "augment", "group")
+LEVELS = ("verified", "fine", "coarse")
 LONGEST_PHRASE = 6
 
 
@@ -121,6 +122,17 @@ class GraphOptions:
 
 
 @dataclass(frozen=True)
+class GroupOptions:
+    similarity: float = option(0.002, "ASMK* similarity that joins a coarse group.", (0.0, 1.0))
+    survivors: int = option(20, "Matches of one area ratio that join a fine group.", (4, 10_000))
+    inliers: int = option(
+        15,
+        "Inliers with which a lone edge adds an image to a group. Joining two takes twice as many.",
+        (10, 10_000),
+    )
+
+
+@dataclass(frozen=True)
 class Options:
     extract: ExtractOptions = ExtractOptions()
     vocabulary: VocabularyOptions = VocabularyOptions()
@@ -130,6 +142,7 @@ class Options:
     index: IndexOptions = IndexOptions()
     phrases: PhraseOptions = PhraseOptions()
     graph: GraphOptions = GraphOptions()
+    groups: GroupOptions = GroupOptions()
 
     def __post_init__(self) -> None:
         if self.vectors.adapt_centres and self.vlad.kind != "vlad":

@@ -30,7 +30,7 @@ def train(sample: Array, images: int, code_bytes: int) -> Index:
     index = faiss.index_factory(dimensions, f"RR{dimensions},IVF{lists},PQ{code_bytes}np")
     inverted: Index = faiss.downcast_index(faiss.extract_index_ivf(index))
     inverted.pq.cp.min_points_per_centroid = 1  # or FAISS warns of every small collection
-    inverted.nprobe = max(1, lists // 16)
+    inverted.nprobe = max(1, lists // 24)
     index.train(sample)
     return index
 
@@ -48,13 +48,16 @@ def merge(empty: Index, shards: Iterable[Index], removed: Array) -> Index:
     return empty
 
 
-def search(index: Index, vector: Array, count: int, decode: bool = False) -> tuple[Array, ...]:
+def search(index: Index, vector: Array, count: int) -> tuple[Array, ...]:
     """The ids nearest to a unit vector by asymmetric distance, and their estimated cosines.
 
-    Third come the unit vectors that their codes stand for, if `decode` asks for them.
+    Third come the unit vectors that their codes stand for. Coding shortens vectors, some more
+    than others, and distance favours the short ones. So twice as many are fetched, and then
+    ordered by cosine.
     """
-    method = index.search_and_reconstruct if decode else index.search
-    distances, ids, *decoded = method(vector[None], max(1, min(count, index.ntotal)))
-    found = ids[0] >= 0
-    vectors = unit(decoded[0][0, found]) if decode else np.empty((0, len(vector)))
-    return ids[0, found], 1 - distances[0, found] / 2, vectors
+    fetched = max(1, min(2 * count + 50, index.ntotal))
+    _, ids, decoded = index.search_and_reconstruct(vector[None], fetched)
+    ids, vectors = ids[0, ids[0] >= 0], unit(decoded[0, ids[0] >= 0])
+    cosines = vectors @ vector
+    order = np.argsort(-cosines, kind="stable")[:count]
+    return ids[order], cosines[order], vectors[order]

@@ -33,6 +33,7 @@ class Recipe:
     augment: str = option(
         "none", "Which words an image gains from its neighbours.", ("none", "all", "spatial")
     )
+    mirror: bool = option(False, "Also find mirror images; this doubles the time.")
     phrase_length: int = option(2, "Words in a visual phrase.", (1, LONGEST_PHRASE))
     fsf_words: float = option(0.3, "Share of the query's words that filter images.", (0.01, 1.0))
     fsf_threshold: int = option(1, "Occurrences of those that an image must have.", (0, 10**6))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array, kernel
+from cbir.jit import Array, kernel, prefetch
 from cbir.projection import SIGNATURE_BITS
 
 _PIVOT_SCALE = 256
@@ -60,10 +60,23 @@ def repeated_words(words: Array, summed: Signed) -> Array:
 def restore_summed(each: Signed, repeated: Array) -> Signed:
     """An image's aggregation, from its features' own signatures and `repeated_words`."""
     keys = np.sort(each.words.astype(np.int64) << 32 | np.arange(len(each.words)))
-    firsts = np.flatnonzero(np.diff(keys >> 32, prepend=-1))
-    signatures = each.signatures.take(keys[firsts] & 0xFFFFFFFF, axis=0)
-    signatures[np.diff(firsts, append=len(keys)) > 1] = repeated
-    return Signed((keys[firsts] >> 32).astype(np.int32), signatures)
+    return Signed(*_restore(keys, each.signatures, repeated))
+
+
+@kernel
+def _restore(keys: Array, signatures: Array, repeated: Array) -> tuple[Array, Array]:
+    words, out = np.empty(len(keys), np.int32), np.empty((len(keys), 2), np.uint64)
+    count = used = 0
+    for i in range(len(keys)):
+        word, feature = keys[i] >> 32, keys[i] & 0xFFFFFFFF
+        if not count or words[count - 1] != word:
+            words[count] = word
+            if i + 1 < len(keys) and keys[i + 1] >> 32 == word:
+                out[count, 0], out[count, 1], used = repeated[used, 0], repeated[used, 1], used + 1
+            else:
+                out[count, 0], out[count, 1] = signatures[feature, 0], signatures[feature, 1]
+            count += 1
+    return words[:count], out[:count]
 
 
 @kernel
@@ -82,6 +95,9 @@ def _sign_each(rotated: Array, words: Array, pivots: Array) -> Array:
     eights = signs.view(np.uint64)
     for i in range(words.shape[0]):
         for k in range(words.shape[1]):
+            soon = pivots[max(words[min(i + 4, len(words) - 1), k], 0)]
+            prefetch(soon, 0)
+            prefetch(soon, SIGNATURE_BITS - 1)
             word = max(words[i, k], 0)
             for d in range(rotated.shape[1]):
                 signs[d] = rotated[i, d] > np.float32(pivots[word, d])

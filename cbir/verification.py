@@ -16,6 +16,7 @@ from cbir.signatures import Signed
 
 MATCH_INLIERS = 10  # make a verified match
 LEAST_INLIERS = 6  # make a hint, or an edge of the graph: these rank images, but match none
+_MOST_FITS = 3
 _CLOSE = 36  # bits of 128: two unrelated features are seldom this alike
 _PATCH = 24.0  # pixels
 
@@ -36,6 +37,7 @@ class Fit(NamedTuple):
     sides: tuple[float, float]  # the longer sides of the query and the image
     matches: Array  # all tentative matches, as in `cbir.geometry`
     agreeing: Array  # a flag for each of them
+    doubtful: bool  # it could come of two images being made of the same elements, such as letters
 
     @property
     def transform(self) -> Array:
@@ -49,6 +51,17 @@ class Fit(NamedTuple):
         """(k, 4): each inlier's x and y in the query, then in the image."""
         points: Array = self.matches[:4, self.agreeing].T / np.repeat(self.sides, 2)
         return points
+
+    @property
+    def exact_transform(self) -> Array:
+        """`transform`, fitted again to the better half of the inliers: for aligning pixels."""
+        points, transform = self.points, self.transform
+        source = np.column_stack([points[:, :2], np.ones(len(points))])
+        for _ in range(2 if len(points) >= 2 * LEAST_INLIERS else 0):
+            errors = np.linalg.norm(source @ transform[:2].T - points[:, 2:], axis=1)
+            kept = errors <= np.median(errors)
+            transform[:2] = np.linalg.lstsq(source[kept], points[kept, 2:])[0].T
+        return transform
 
     @property
     def extent(self) -> Array:
@@ -70,30 +83,43 @@ class Verifier:
         self._query = query
         self._matcher = Matcher(query.signed)
 
+    def tentative(self, image: View) -> "Tentative":
+        query, pairs = self._query, self._matcher.match(image.signed)
+        matches = geometry.correspond(pairs, query.frames, query.side, image.frames, image.side)
+        return Tentative(matches, pairs[:, 2], (query.side, image.side))
+
     def fits(self, image: View) -> Iterator[Fit]:
+        """Those that are beyond doubt."""
+        return (fit for fit in self.tentative(image).fits() if not fit.doubtful)
+
+
+class Tentative(NamedTuple):
+    """The matches between two images, before geometry has had its say."""
+
+    matches: Array  # as in `cbir.geometry`
+    distances: Array  # between their signatures
+    sides: tuple[float, float]
+
+    def fits(self) -> Iterator[Fit]:
         """The transforms that chance does not explain, best first, each on the matches left over.
 
         Two scans can share both a colour chart and a picture, each under its own transform.
+        Only the last can be doubtful.
         """
-        query = self._query
-        pairs = self._matcher.match(image.signed)
-        least = max(
-            LEAST_INLIERS, ceil(4 + sqrt(len(pairs)) / 4)
-        )  # the more, the more agree by luck
-        if len(pairs) < least:
-            return
-        matches = geometry.correspond(pairs, query.frames, query.side, image.frames, image.side)
-        free = np.ones(len(pairs), bool)
-        while True:
-            transform, agreeing = np.empty((3, 3)), np.empty(len(pairs), bool)
+        matches, count = self.matches, len(self.distances)
+        least = max(LEAST_INLIERS, ceil(4 + sqrt(count) / 4))  # the more, the more agree by luck
+        free = np.ones(count, bool)
+        for _ in range(_MOST_FITS if count >= least else 0):
+            transform, agreeing = np.empty((3, 3)), np.empty(count, bool)
             inliers = geometry.best_affine(matches, free, least, transform, agreeing)
             if inliers < least:
                 return
             astray = geometry.astray(matches, transform) & free
-            strays = int(np.count_nonzero(astray & (pairs[:, 2] <= _CLOSE)))
-            if not _stands_out(inliers, geometry.count_places(matches, agreeing, _PATCH), strays):
+            strays = int(np.count_nonzero(astray & (self.distances <= _CLOSE)))
+            sure = _stands_out(inliers, geometry.count_places(matches, agreeing, _PATCH), strays)
+            yield Fit(inliers, transform, self.sides, matches, agreeing, not sure)
+            if not sure:
                 return
-            yield Fit(inliers, transform, (query.side, image.side), matches, agreeing)
             # What strays within the fitted part is that part's own repetition: windows, squares.
             free &= ~agreeing & ~(astray & geometry.enclosed(matches, agreeing))
 
@@ -104,8 +130,8 @@ def _stands_out(inliers: int, area: int, strays: int) -> bool:
     Two pages in one typeface share hundreds of letters and some words, and a word is a true
     geometric match. They give themselves away by their `strays`: close matches that lie nowhere
     near where the transform puts them. The more strays, the more `area` a fit must cover, in
-    squares of _PATCH pixels, or else the more inliers it must have. Both bounds are about half
-    as much again as generated pages of several faces and sizes reached.
+    squares of _PATCH pixels, or else the more inliers it must have. Both bounds are a quarter
+    or more above what generated pages of ten faces and sizes reached.
     """
     root = sqrt(strays)
-    return area >= min(0.4 * strays, 2.9 * root) or inliers >= min(1.5 * strays, 9 * root)
+    return area >= min(0.45 * strays, 7.5 * sqrt(root)) or inliers >= min(1.5 * strays, 9 * root)

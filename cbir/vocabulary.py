@@ -18,6 +18,8 @@ _TWO_LEVELS = 2**17  # more words than this get a third level
 # A small collection gets finer words than its size suggests, down to this many features each:
 # in a coarse vocabulary an image has most of the words, and they tell images apart no more.
 _SMALL_WORDS, _SMALL_FEATURES_A_WORD = 8192, 12
+_COPY = 0.06  # squared distance from a word's centre; an ordinary feature lies at about 0.5
+_FEW_COPIES = 0.03  # of a cell's points
 
 
 class TreeShape(NamedTuple):
@@ -42,14 +44,32 @@ def grow(points: Array, words: float, levels: int, rng: np.random.Generator) -> 
 
     A cell's share of the leaves follows its share of the points, so words are evenly used.
     """
+    if levels == 1:
+        return [[_leaves(points, words / len(points), rng)]]
     centres, labels = kmeans(points, max(1, round(words ** (1 / levels))), rng)
     tree = [[centres], *([] for _ in range(levels - 1))]
-    for label in range(len(centres) if levels > 1 else 0):
+    for label in range(len(centres)):
         members = points[labels == label]
         below = grow(members, words * len(members) / len(points), levels - 1, rng)
         for level, cells in zip(tree[1:], below, strict=True):
             level.extend(cells)
     return tree
+
+
+def _leaves(points: Array, words_a_point: float, rng: np.random.Generator) -> Array:
+    """One cell's words, with the copies of a feature counted once.
+
+    Video frames or a watermark would otherwise get words of their own. Their residuals would then
+    be mere noise, and their signatures would match nothing.
+    """
+    while True:
+        centres, labels = kmeans(points, max(1, round(words_a_point * len(points))), rng)
+        residuals = points - centres[labels]
+        central = np.flatnonzero(np.einsum("ij,ij->i", residuals, residuals) < _COPY)
+        copies = np.delete(central, np.unique(labels[central], return_index=True)[1])
+        if len(copies) <= _FEW_COPIES * len(points):
+            return centres
+        points = np.delete(points, copies, axis=0)
 
 
 def side_by_side(trees: list[list[Level]]) -> list[Level]:

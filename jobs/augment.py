@@ -58,6 +58,9 @@ def _gains(
     rows, norms = [np.empty((0, 3), np.uint64)], np.zeros((len(ids), 2), np.float32)
     for number, image in enumerate(ids):
         span = slice(*graph.first[image : image + 2])
+        if span.start == span.stop:
+            norms[number] = lengths.norms([placed(image)], np.array([EVERY_CELL]))
+            continue
         others, which = np.unique(graph.neighbour[span], return_inverse=True)
         shapes = np.reshape([shape(other) for other in others.tolist()], (-1, 2))
         visible = np.zeros(len(others), np.uint64)

@@ -4,22 +4,21 @@ import errno
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from functools import partial
-from itertools import islice
 from typing import TYPE_CHECKING, Any, overload
 
 from cbir import extractor
 from cbir.cluster.progress import Progress
 from cbir.cluster.runner import Runner
-from cbir.errors import CbirError, UsageError
+from cbir.errors import CbirError
 from cbir.jobs import borrowing
 from cbir.jobs.augment import augment
 from cbir.jobs.collection import Collection
 from cbir.jobs.encode import encode
 from cbir.jobs.extract import extract
 from cbir.jobs.graph import graph
+from cbir.jobs.group import group
 from cbir.jobs.index import index
-from cbir.jobs.preflight import checked_client, cluster_target
+from cbir.jobs.preflight import connector, listed
 from cbir.jobs.scan import scan
 from cbir.jobs.snapshot import Snapshot
 from cbir.jobs.tasks import Build
@@ -28,7 +27,6 @@ from cbir.jobs.wording import amount, left_out
 from cbir.options import PRESETS, STAGES, Options, checked, one_of
 from cbir.storage import locations, lock, publishing, tables
 from cbir.storage import workspace as records
-from cbir.storage.listing import Listing, list_images, locate
 from cbir.storage.locations import Place
 from cbir.storage.store import Store
 
@@ -36,7 +34,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _STAGES: dict[str, Callable[[Build], None]] = dict(
-    zip(STAGES, (scan, extract, train, encode, index, graph, augment), strict=True)
+    zip(STAGES, (scan, extract, train, encode, index, graph, augment, group), strict=True)
 )
 
 
@@ -79,15 +77,10 @@ def build(  # type: ignore[misc]
         progress: Whether to report on standard error.
     """
     last = STAGES.index(one_of(until or STAGES[-1], STAGES, "stage"))
-    if sum(choice is not None for choice in (workers, cluster, client)) > 1:
-        raise UsageError("Give only one of workers, cluster and client.")
-    if workers is not None and not 1 <= workers <= 1024:
-        raise UsageError(f"workers must be from 1 to 1024, not {workers}.")
     settings: dict[str, Any] = {}
     for name in [preset] if isinstance(preset, str) else preset or ():
         settings |= PRESETS[one_of(name, PRESETS, "preset")]
     settings |= checked(tables.read_toml(config) if config else {}) | checked(options or {})
-    target = cluster_target(cluster)
     lender = Snapshot(Store(vocabulary)) if vocabulary else None
     settings = borrowing.settings_with(lender, settings) if lender else settings
 
@@ -96,12 +89,8 @@ def build(  # type: ignore[misc]
         records.require_usable(store)
         plan = records.read_plan(store)
         Options().updated(plan.options if plan else {}).updated(settings)  # before anything is made
-        listing = _listing(images, had_images=plan is not None)
-        needed = {
-            "IMAGES": [locate(listing.root, path) for path in islice(listing.files, 5)],
-            "WORKSPACE": [f"{store.url}/{records.IDENTITY}"],
-        }
-        connect = partial(checked_client, client, target, workers, needed, reporter)
+        listing = listed(images, had_images=plan is not None)
+        connect = connector(client, cluster, workers, store, listing, reporter)
         records.establish(store)
         with lock.building(store) as confirm_hold, closing(Runner(connect, reporter)) as runner:
             plan = records.read_plan(store) or records.Plan()
@@ -119,24 +108,6 @@ def build(  # type: ignore[misc]
         raise _failure(store, error) from error
     _summarise(job, STAGES[last], time.monotonic() - started)
     return Collection(workspace) if last == len(STAGES) - 1 else None
-
-
-def _listing(images: Place, had_images: bool) -> Listing:
-    shown = locations.redacted(locations.normalised(images))
-    advice = (
-        " Nothing was changed. Is its disk mounted? --accept-losses confirms a loss of most "
-        "files, but some must be left."
-    ) * had_images
-    try:
-        listing = list_images(images)
-    except OSError as error:
-        raise CbirError(f"Cannot list {shown}: {locations.describe(error)}.{advice}") from error
-    if not listing.files:
-        failures = [
-            f" {path!r}: {why}." for path, why in (listing.absent | listing.blocked).items()
-        ]
-        raise CbirError(f"There are no images in {shown}.{''.join(failures[:1])}{advice}")
-    return listing
 
 
 def _run_stage(job: Build, name: str) -> None:

@@ -22,14 +22,14 @@ def rank_vectors(snapshot: Snapshot, query: Query, recipe: Recipe, count: int) -
     full = full_vectors([query.features.descriptors], snapshot.aggregator, options)
     vector = snapshot.reduction.apply(full, options.final_power)[0]
 
-    steps: list[tuple[int, Callable[[Array], Array]]] = []
+    steps: list[tuple[int, Callable[[Array], Array]]] = [(recipe.rescore, lambda v: v @ vector)]
     if recipe.method == "object-bank":
         steps += [(_BANK_SHORTLIST, lambda v: object_bank.similarities(vector, v, snapshot.bank))]
     if recipe.expand == "reciprocal":
         k = recipe.reciprocal_k
         steps += [(_RECIPROCAL_SHORTLIST, lambda v: reciprocal.similarities(vector, v, k))]
-    wanted = max(count, recipe.rescore, *(length for length, _ in steps))
-    ids, scores, decoded = pq.search(snapshot.faiss, vector, wanted, decode=bool(steps))
+    wanted = max(count, *(length for length, _ in steps))
+    ids, scores, decoded = pq.search(snapshot.faiss, vector, wanted)
     rows = dict(zip(ids.tolist(), range(len(ids)), strict=True))
 
     def vectors(images: Array) -> Array:
@@ -38,7 +38,7 @@ def rank_vectors(snapshot: Snapshot, query: Query, recipe: Recipe, count: int) -
         return decoded[[rows[image] for image in images.tolist()]]
 
     ranking = best(ids, scores, wanted, above=-np.inf)
-    for length, similarities in [(recipe.rescore, lambda v: v @ vector), *steps]:
+    for length, similarities in steps:
         if len(head := ranking.images[:length]):
             ranking = reranked(ranking, similarities(vectors(head)))
     return Ranking(ranking.images[:count], ranking.scores[:count])

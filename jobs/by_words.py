@@ -10,7 +10,7 @@ from cbir.ranking import Ranking, best
 from cbir.recipe import Recipe
 from cbir.verification import MATCH_INLIERS, Fit
 
-_FREQUENCY_SHARE = 0.001  # of FSF-GVP's score; the paper joins the two parts without saying how
+_FREQUENCY_POWER = 0.1  # in FSF-GVP's score; the paper joins the two parts without saying how
 
 
 def rank_bow(snapshot: Snapshot, query: Query, recipe: Recipe, count: int) -> Ranking:
@@ -29,10 +29,12 @@ def rank_fsf_gvp(snapshot: Snapshot, query: Query, recipe: Recipe, count: int) -
     wanted = max(1, int(np.ceil(recipe.fsf_images * passed.sum())))
     chosen = np.zeros(len(passed), bool)
     chosen[best_of(frequency, wanted).images] = True
-    phrase = _phrase_scores(snapshot, query, recipe, chosen)
-    # An image that GVP has scored stays above every one that it has not.
-    floor = _FREQUENCY_SHARE * frequency / max(frequency.max(), 1e-30)
-    return best_of(floor + (1 - _FREQUENCY_SHARE) * phrase / max(phrase.max(), 1e-30), count)
+    frequency /= max(frequency.max(), 1e-30)
+    joined = _phrase_scores(snapshot, query, recipe, chosen) * frequency**_FREQUENCY_POWER
+    # The images with no phrase, and those that GVP never saw, follow by their frequency.
+    return best_of(
+        np.where(joined, joined, frequency * joined[joined > 0].min(initial=1) / 2), count
+    )
 
 
 def expand_average(

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 
 from cbir.errors import CbirError, UsageError
+from cbir.jobs import scenes
 from cbir.jobs.query import Query, Source
 from cbir.jobs.results import Results
 from cbir.jobs.search import search
@@ -15,6 +16,9 @@ from cbir.recipe import Recipe
 from cbir.storage import locations
 from cbir.storage.ahead import ahead
 from cbir.storage.store import DamageError, Store
+
+if TYPE_CHECKING:
+    from cbir.jobs.duplicates import Duplicates
 
 Request = tuple[Source, Sequence[float] | None]
 
@@ -93,17 +97,41 @@ class Collection:
 
         return (answer.result() for answer in ahead(attempt, requests, cv2.getNumberOfCPUs()))
 
+    def groups(self, level: str = "verified") -> list[scenes.Group]:
+        """The scenes, largest first, at the level "verified", "fine" or "coarse"."""
+        return scenes.groups(self.snapshot, level)
+
+    def outliers(self, level: str = "verified") -> list[str]:
+        """The images that are in no group."""
+        return scenes.outliers(self.snapshot, level)
+
+    def duplicates(self, against: locations.Place | None = None, **where: Any) -> "Duplicates":
+        """Sets of copies within the collection; or, of the images in `against`, their copies in it.
+
+        This runs on a cluster, and takes `workers`, `cluster`, `client` and `progress` as
+        `cbir.build` does.
+        """
+        from cbir.jobs.duplicates import duplicates
+
+        return duplicates(self.snapshot, against, **where)
+
+    def draw_groups(self, groups: Sequence[scenes.Group], path: locations.Place) -> None:
+        """Save a contact sheet of up to ten images from each of the first hundred groups."""
+        from cbir.jobs.sheets import save_groups
+
+        save_groups(self.snapshot, groups, path)
+
     def info(self) -> dict[str, Any]:
         """What `cbir info --json` prints."""
         from cbir.jobs.info import info
 
         return info(self.snapshot.store.url)
 
-    def export(self, what: str, path: locations.Place, overwrite: bool = False) -> None:
-        """Write one of the files of `cbir export`."""
+    def export(self, what: str, path: locations.Place, overwrite: bool = False) -> list[str]:
+        """Write one of the files of `cbir export`. Returns any notes on how to use it."""
         from cbir.jobs.export import export
 
-        export(self.snapshot, what, path, overwrite)
+        return export(self.snapshot, what, path, overwrite)
 
     def draw(self, searches: Sequence[tuple[Source, Results]], path: locations.Place) -> None:
         """Save a picture of each query image beside its results, with the matches outlined."""

@@ -3,7 +3,7 @@
 import os
 import platform
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
@@ -87,21 +87,19 @@ def _extract(
             ShardReader(store, Shard(donor), checked=True),
             dict(donor.summary["skipped_contents"]),
         )
-        images |= {image.id: image for image in reader.extracted()}
+        images |= {image.id: image for image in map(reader.extracted, range(len(reader.ids)))}
         skipped |= {
             i: _Skip(kind, why, contents.get(i, "")) for i, kind, why in donor.summary["skipped"]
         }
         many_frames.update(donor.summary["many_frames"])
 
     todo = [entry for entry in entries if entry.id not in images and entry.id not in skipped]
-    files = ahead(lambda entry: fetch(locate(root, entry.path), entry.size), todo, _FETCHERS)
-    for entry, file in zip(todo, files, strict=True):
-        loaded = _load(entry, file, options)
-        if isinstance(loaded, _Skip):
-            skipped[entry.id] = loaded
+    for entry, (result, more_frames) in zip(todo, extract_files(root, todo, options), strict=True):
+        if isinstance(result, _Skip):
+            skipped[entry.id] = result
         else:
-            images[entry.id] = _describe(entry.id, *loaded, options)
-            many_frames.update([entry.id] if loaded[0].has_more_frames else [])
+            images[entry.id] = result
+            many_frames.update([entry.id] * more_frames)
     if todo and not images and not locations.is_remote(root) and not os.path.isdir(root):
         raise CbirError(f"A worker on {platform.node()} cannot see the images in {root}.")
 
@@ -121,6 +119,19 @@ class _Skip(NamedTuple):
     kind: str
     reason: str
     content: str = ""  # the file's checksum, so that a copy of it is not tried again
+
+
+def extract_files(
+    root: str, entries: Sequence[Entry], options: ExtractOptions
+) -> Iterator[tuple[Extracted | _Skip, bool]]:
+    """Each file's result, and whether it has frames beyond the first."""
+    files = ahead(lambda entry: fetch(locate(root, entry.path), entry.size), entries, _FETCHERS)
+    for entry, file in zip(entries, files, strict=True):
+        loaded = _load(entry, file, options)
+        if isinstance(loaded, _Skip):
+            yield loaded, False
+        else:
+            yield _describe(entry, *loaded, options), loaded[0].has_more_frames
 
 
 def _load(
@@ -155,13 +166,14 @@ def _unread(cause: str) -> str:
 
 
 def _describe(
-    image: int, picture: pictures.Picture, content: str, options: ExtractOptions
+    entry: Entry, picture: pictures.Picture, content: str, options: ExtractOptions
 ) -> Extracted:
     grey, _ = picture.grey(extractor.working_scale(*picture.size, options))
     features = extractor.extract(grey, options)
     return Extracted(
-        image,
+        entry.id,
         content,
+        entry.size,
         picture.size,
         (grey.shape[1], grey.shape[0]),
         picture.orientation,

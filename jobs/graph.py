@@ -4,15 +4,16 @@ A batch's images look in all batches up to their own. Edges are undirected, so e
 gain their edges to later ones with nothing rewritten.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cbir import asmk
-from cbir.graph import adjacency, edges_of
+from cbir.area_ratio import survivors
+from cbir.families import varied
+from cbir.graph import Pairs, adjacency, edge_of, edges_of
 from cbir.jobs.index import removed_ids, with_words_only
 from cbir.jobs.tasks import Build, Task, image_count, key_of, runs, task
 from cbir.options import GraphOptions
@@ -23,11 +24,10 @@ from cbir.storage.outputs import Output, digest
 from cbir.storage.records import read_record, read_vocabulary, write_record
 from cbir.storage.shards import Shard, ShardReader
 from cbir.storage.store import Store
-from cbir.verification import Fit, Verifier
-from cbir.vocabulary import Quantised
+from cbir.verification import Verifier
+from cbir.vocabulary import Quantised, Vocabulary
 
 _SHARDS_A_BLOCK = 8  # of queries, in one retrieval task
-_EDGES_A_PAIR = 3
 
 
 def graph(build: Build) -> None:
@@ -65,7 +65,7 @@ def graph(build: Build) -> None:
         for shard, scope, found in waiting
     ]
     build.run("graph verify", "images", verifications)
-    edges = [build.done[key] for key in keys]
+    edges = build.edges = [build.done[key] for key in keys]
     linking = task(
         "graph/adjacency", _link, edges, removed_ids(build), build.plan.next_id, directory=directory
     )
@@ -86,17 +86,20 @@ def _retrieve(
     """Each query's best candidates within one segment."""
     arrays, idf = store.arrays(segment), store.arrays(weights)["idf"]
     inverted, ids = read_record(arrays, asmk.InvertedFile), arrays["ids"]
-    alive = Directory(store, directory).alive[ids]
+    inverted = inverted._replace(norms=inverted.norms * Directory(store, directory).alive[ids])
+    numbers = dict(zip(ids.tolist(), range(len(ids)), strict=True))
     readers = [ShardReader(store, shard) for shard in block]
     queries = np.concatenate([reader.ids for reader in readers])
     found = np.zeros((len(queries), options.candidates), np.int32)
     scores = np.zeros(found.shape, np.float32)
     words = (reader.summed(row) for reader in readers for row in range(len(reader.ids)))
-    for row, (image, query) in enumerate(zip(queries, words, strict=True)):
+    for row, (image, query) in enumerate(zip(queries.tolist(), words, strict=True)):
         query = asmk.within_budget(query, idf, images, options.postings)
-        similarity = asmk.score(inverted, query, idf) * (alive & (ids != image))
-        ranking = best(ids, similarity, options.candidates)
-        found[row, : len(ranking.images)], scores[row, : len(ranking.images)] = ranking
+        similarity = asmk.score(inverted, query, idf)
+        if image in numbers:
+            similarity[numbers[image]] = 0
+        chosen, similarity = varied(similarity, arrays["leaders"], options.candidates)
+        found[row, : len(chosen)], scores[row, : len(chosen)] = ids[chosen], similarity
     write_record(folder, queries=queries, found=found, scores=scores)
 
 
@@ -118,18 +121,31 @@ def _verify(
     found, scores = (
         np.hstack([part[name][rows] for part in parts]) for name in ("found", "scores")
     )
-    words = reader.words()
+    rows_of_pairs, fits = [], []
+    for row, image in enumerate(reader.ids.tolist()):
+        verifier = verifier_of(vocabulary, reader, row)
+        ranking = best(found[row], scores[row], options.candidates)
+        for other, similarity in zip(*(part.tolist() for part in ranking), strict=True):
+            tentative = verifier.tentative(others.view(other))
+            counts = len(tentative.distances), np.count_nonzero(survivors(tentative.matches))
+            tried = list(tentative.fits())
+            doubtful = tried.pop().inliers if tried and tried[-1].doubtful else 0
+            rows_of_pairs.append((image, other, similarity, *counts, doubtful))
+            fits += [edge_of(image, other, fit) for fit in tried]
+    write_edges(folder, edges_of(fits))
+    table = np.array(rows_of_pairs, float).reshape(-1, 6)
+    counted = table[:, 3:].T.astype(np.uint16)
+    write_record(
+        folder, Pairs(table[:, :2].astype(np.int32), table[:, 2].astype(np.float32), *counted)
+    )
 
-    def fits() -> Iterator[tuple[int, int, Fit]]:
-        for row, (image, span) in enumerate(zip(reader.ids.tolist(), reader.spans(), strict=True)):
-            points = vocabulary.projection.apply(reader.descriptors[span])
-            signed = Quantised(vocabulary, points, words[span]).residuals().each()
-            verifier = Verifier(reader.view(row)._replace(signed=signed))
-            for other in best(found[row], scores[row], options.candidates).images.tolist():
-                for fit in islice(verifier.fits(others.view(other)), _EDGES_A_PAIR):
-                    yield image, other, fit
 
-    write_edges(folder, edges_of(fits()))
+def verifier_of(vocabulary: Vocabulary, shard: ShardReader, row: int) -> Verifier:
+    """An indexed image as a query: with all its words, which finds more edges than one would."""
+    span = shard.span(row)
+    points = vocabulary.projection.apply(shard.descriptors[span])
+    signed = Quantised(vocabulary, points, shard.words(span)).residuals().each()
+    return Verifier(shard.view(row)._replace(signed=signed))
 
 
 def _link(

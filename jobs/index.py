@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cbir import asmk, bow, gvp
+from cbir.families import families
 from cbir.jobs.tasks import GROWTH, Build, Task, evenly, feature_count, image_count, key_of, task
 from cbir.options import LONGEST_PHRASE, PhraseOptions
 from cbir.storage.directory import write_directory
@@ -103,8 +104,10 @@ def _segment(store: Store, folder: Path, shards: Sequence[Shard], idf: Output) -
     rows = [(reader, row) for reader in readers for row in range(len(reader.ids))]
     ids, weights = np.concatenate([reader.ids for reader in readers]), store.arrays(idf)["idf"]
     occurrences = bow.invert([reader.placed(row) for reader, row in rows], weights)
-    inverted = asmk.invert([reader.summed(row) for reader, row in rows], weights)
-    write_record(folder, inverted, ids=ids, **prefixed("bow.", occurrences))
+    summed = [reader.summed(row) for reader, row in rows]
+    inverted = asmk.invert(summed, weights)
+    leaders = families(inverted, summed, weights)
+    write_record(folder, inverted, ids=ids, leaders=leaders, **prefixed("bow.", occurrences))
     return {"images": len(ids)}
 
 

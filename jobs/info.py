@@ -15,8 +15,10 @@ def info(place: locations.Place) -> dict[str, Any]:
     manifest = workspace.read_manifest(store)
     if manifest:
         plan, outputs = manifest.plan, publishing.inventory(store, manifest)
-        facts = {"words": 0, "edges": 0} | Directory(store, manifest.outputs["directory"]).report
-        for role in manifest.outputs.keys() & {"vocabulary", "adjacency"}:
+        facts = {"words": 0, "edges": 0, "groups": 0} | Directory(
+            store, manifest.outputs["directory"]
+        ).report
+        for role in manifest.outputs.keys() & {"vocabulary", "adjacency", "groups"}:
             facts |= manifest.outputs[role].summary
     else:
         plan, outputs = workspace.read_plan(store) or workspace.Plan(), [*store.finished().values()]

@@ -9,11 +9,15 @@ from cbir.jobs.query import Query
 from cbir.jobs.snapshot import Snapshot
 from cbir.ranking import Ranking
 from cbir.recipe import Recipe
+from cbir.signatures import Signed
 from cbir.verification import Fit
 
 
 def rank_asmk(snapshot: Snapshot, query: Query, recipe: Recipe, count: int) -> Ranking:
-    words = query.residuals.summed()
+    return asmk_ranking(snapshot, query.residuals.summed(), count)
+
+
+def asmk_ranking(snapshot: Snapshot, words: Signed, count: int) -> Ranking:
     scores = snapshot.by_id(lambda segment: asmk.score(segment.inverted, words, snapshot.idf))
     return by_words.best_of(scores * snapshot.directory.alive, count)
 

@@ -1,22 +1,65 @@
-"""Choosing the cluster, and checking that its workers can do the job before they are given any."""
+"""Before any work: that there are images, and that the cluster's workers can do the job."""
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import cbir
 from cbir.cluster.connecting import ClusterError, Target, connect
 from cbir.cluster.progress import Progress
-from cbir.errors import CbirError
+from cbir.errors import CbirError, UsageError
 from cbir.storage import locations, tables
+from cbir.storage.listing import Listing, list_images, locate
+from cbir.storage.store import Store
+from cbir.storage.workspace import IDENTITY
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
-def cluster_target(cluster: locations.Place | None) -> Target:
+def listed(images: locations.Place, had_images: bool = False) -> Listing:
+    shown = locations.redacted(locations.normalised(images))
+    advice = (
+        " Nothing was changed. Is its disk mounted? --accept-losses confirms a loss of most "
+        "files, but some must be left."
+    ) * had_images
+    try:
+        listing = list_images(images)
+    except OSError as error:
+        raise CbirError(f"Cannot list {shown}: {locations.describe(error)}.{advice}") from error
+    if not listing.files:
+        failures = [
+            f" {path!r}: {why}." for path, why in (listing.absent | listing.blocked).items()
+        ]
+        raise CbirError(f"There are no images in {shown}.{''.join(failures[:1])}{advice}")
+    return listing
+
+
+def connector(
+    client: "Client | None",
+    cluster: locations.Place | None,
+    workers: int | None,
+    store: Store,
+    listing: Listing | None,
+    progress: Progress,
+) -> Callable[[], AbstractContextManager["Client"]]:
+    """Check the choice of cluster now, and return the function that connects to it."""
+    if sum(choice is not None for choice in (workers, cluster, client)) > 1:
+        raise UsageError("Give only one of workers, cluster and client.")
+    if workers is not None and not 1 <= workers <= 1024:
+        raise UsageError(f"workers must be from 1 to 1024, not {workers}.")
+    needed = (
+        {"IMAGES": [locate(listing.root, p) for p in islice(listing.files, 5)]} if listing else {}
+    )
+    needed["WORKSPACE"] = [f"{store.url}/{IDENTITY}"]
+    return partial(_checked_client, client, _target(cluster), workers, needed, progress)
+
+
+def _target(cluster: locations.Place | None) -> Target:
     """What `--cluster` names: an address, a scheduler file, or the content of a TOML spec."""
     if cluster is None:
         return None
@@ -30,7 +73,7 @@ def cluster_target(cluster: locations.Place | None) -> Target:
 
 
 @contextmanager
-def checked_client(
+def _checked_client(
     client: "Client | None",
     target: Target,
     workers: int | None,

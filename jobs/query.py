@@ -1,5 +1,6 @@
 """A query: an image and a box on it, turned into features."""
 
+import copy
 import io
 import os
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from PIL import Image
 from cbir import extractor
 from cbir.bow import Placed
 from cbir.errors import CbirError, UsageError
-from cbir.features import pack_frames
+from cbir.features import mirrored, pack_frames
 from cbir.jit import Array
 from cbir.jobs.snapshot import Snapshot
 from cbir.signatures import Residuals
@@ -55,8 +56,10 @@ class Query:
         self.features = features.take(inside)
         shares = (self.features.frames[:, :2] / zoom + shown[:2]) / picture.size
         self._places = (shares * 256).clip(0, 255).astype(np.uint8)
-        self._side = float(max(grey.shape))
+        self.share = float(np.prod(np.subtract(self.box[2:], self.box[:2]) / picture.size))
+        self._width, self._side = grey.shape[1], float(max(grey.shape))
         self.bounds = np.concatenate([low, high]) / self._side  # the box, as verification sees it
+        self.corners = self.bounds[[[0, 1], [2, 1], [2, 3], [0, 3]],]  # clockwise from top left
 
     def _within(self, box: Box, width: int, height: int) -> Box:
         """A box may overhang the image, as one that is dragged often does."""
@@ -72,11 +75,18 @@ class Query:
             )
         return x1, y1, x2, y2
 
-    @property
-    def corners(self) -> Array:
-        """Of `bounds`, clockwise from the top left."""
-        corners: Array = self.bounds[[[0, 1], [2, 1], [2, 3], [0, 3]],]
-        return corners
+    def mirrored(self) -> "Query":
+        """The same query flipped left to right. Its corners keep their order in the original."""
+        other = copy.copy(self)
+        for derived in ("residuals", "placed", "view"):
+            vars(other).pop(derived, None)
+        other.features = mirrored(
+            self.features, self._width, self._snapshot.options.extract.upright
+        )
+        other.corners = self.corners * (-1, 1) + (self._width / self._side, 0)
+        other.bounds = np.concatenate([other.corners.min(axis=0), other.corners.max(axis=0)])
+        other._places = self._places ^ np.array([255, 0], np.uint8)
+        return other
 
     @cached_property
     def residuals(self) -> Residuals:

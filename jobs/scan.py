@@ -124,7 +124,7 @@ def _reconciled(build: Build, entries: list[Entry], extracted: dict[str, Output]
                 settled[before[path].id] = before[path]
                 listing.fail(path, content)
         elif twins := known.get((stamp.size, content)):
-            entry = twins.pop(path, None) or twins.popitem()[1]
+            entry = twins.pop(path) if path in twins else twins.popitem()[1]
             settled[entry.id] = entry._replace(path=path, version=stamp.version)
     return list(settled.values())
 

@@ -1,5 +1,8 @@
 """A search: rank, verify the best, follow the object through the graph, and outline the matches."""
 
+from dataclasses import replace
+from itertools import chain
+
 import numpy as np
 
 from cbir.diffusion import Reached, Seeds, diffuse, prominence
@@ -18,6 +21,11 @@ _HINTED, _MATCHED, _LEADING = 1, 2, 3
 
 
 def search(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> Results:
+    if recipe.mirror:
+        plain = replace(recipe, mirror=False)
+        return _merged(
+            *(search(snapshot, q, plain, top) for q in (query, query.mirrored())), top=top
+        )
     hits: tuple[Hit, ...] = ()
     if len(query.features.frames):
         count = max(top, recipe.verify)
@@ -32,13 +40,41 @@ def search(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> Result
     return Results(query.name, query.box, len(query.features.frames), recipe.verify > 0, hits)
 
 
+def _merged(straight: Results, *others: Results, top: int) -> Results:
+    best: dict[str, Hit] = {}
+    for hit in sorted(chain(straight, *others), key=_merit, reverse=True):
+        best.setdefault(hit.path, hit)
+    merged = list(best.values())[:top]
+    scores = sorted((hit.score for hit in merged), reverse=True)
+    rescored = (replace(hit, score=score) for hit, score in zip(merged, scores, strict=True))
+    return replace(straight, hits=tuple(rescored))
+
+
+def _merit(hit: Hit) -> tuple[bool, int, float]:
+    """Orders the hits of two searches, whose scores do not compare once they are verified."""
+    return hit.match is not None, hit.inliers if hit.match else 0, hit.score
+
+
 def verify(snapshot: Snapshot, query: Query, images: Array) -> dict[int, Fit]:
     """The best fit of each image that has one."""
     if not len(images):
         return {}
-    verifier, view = Verifier(query.view), snapshot.directory.view
-    fits = {image: next(verifier.fits(view(image)), None) for image in images.tolist()}
-    return {image: fit for image, fit in fits.items() if fit}
+    verifier, fits = Verifier(query.view), {}
+    for image in images.tolist():
+        view = snapshot.directory.view(image)
+        for fit in verifier.fits(view):
+            if not snapshot.on_overlay(image, fit) or _is_sought(query, fit, len(view.frames)):
+                fits[image] = fit
+                break
+    return fits
+
+
+def _is_sought(query: Query, fit: Fit, their_features: int) -> bool:
+    """Whether the query is about the overlay that a fit rests on, and does not merely carry it."""
+    features = len(query.features.frames)
+    extent, box = (np.prod(corners[2:] - corners[:2]) for corners in (fit.extent, query.bounds))
+    narrow = query.share < 0.5 or features < their_features / 4
+    return bool(fit.inliers >= features / 3 or (narrow and extent >= box / 4))
 
 
 def _follow(snapshot: Snapshot, query: Query, fits: dict[int, Fit]) -> Reached:
@@ -50,7 +86,10 @@ def _follow(snapshot: Snapshot, query: Query, fits: dict[int, Fit]) -> Reached:
         np.array([fit.transform for fit in fits.values()]),
         np.array([fit.extent for fit in fits.values()]),
     )
-    return diffuse(snapshot.adjacency, seeds, query.bounds)
+    barred = snapshot.overlays.edges
+    if any(snapshot.on_overlay(image, fit) for image, fit in fits.items()):  # then it is sought
+        barred = np.zeros(len(barred), bool)
+    return diffuse(snapshot.adjacency, seeds, query.bounds, barred)
 
 
 def _scores(

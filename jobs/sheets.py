@@ -15,12 +15,13 @@ from PIL.PngImagePlugin import PngInfo
 from cbir.errors import CbirError, UsageError
 from cbir.jobs.query import Source, load
 from cbir.jobs.results import Hit, Region, Results
+from cbir.jobs.scenes import Group
 from cbir.jobs.snapshot import Snapshot
 from cbir.jobs.wording import printable
 from cbir.storage import locations
 from cbir.storage.pictures import SHEET_MARK, THUMBNAIL_SIDE, is_sheet
 
-MOST_TILES = 1000
+MOST_TILES, _OF_A_GROUP = 1000, 10
 _COLUMNS, _GAP, _CAPTION = 5, 12, 40
 _GROUND, _TEXT, _DIM = "#16181d", "#f2f2f2", "#9aa0ab"
 _QUERY, _VERIFIED, _LINKED = "#4db8ff", "#3ddc6b", "#ffc233"
@@ -80,6 +81,22 @@ def save_results(
     save(sections, path)
 
 
+def save_groups(snapshot: Snapshot, groups: Sequence[Group], path: locations.Place) -> None:
+    sections = []
+    for number, group in enumerate(groups[: MOST_TILES // _OF_A_GROUP], 1):
+        tiles = [
+            Tile(_thumbnail(snapshot, p), p, f"group {number}") for p in group.images[:_OF_A_GROUP]
+        ]
+        note = f"group {number}: the centre of {len(group.images):,}"
+        sections.append([tiles[0]._replace(note=note, colour=_QUERY), *tiles[1:]])
+    save(sections, path)
+
+
+def _thumbnail(snapshot: Snapshot, path: str) -> Image.Image:
+    data = snapshot.directory.thumbnail(snapshot.directory.ids[path])
+    return Image.open(io.BytesIO(data), formats=["JPEG"])
+
+
 def _scaled(region: Region, factor: float) -> Region:
     return tuple((x * factor, y * factor) for x, y in region)
 
@@ -94,8 +111,7 @@ def _query_tile(snapshot: Snapshot, source: Source, results: Results) -> Tile:
 
 
 def _hit_tile(snapshot: Snapshot, hit: Hit) -> Tile:
-    number = snapshot.directory.ids[hit.path]
-    image = Image.open(io.BytesIO(snapshot.directory.thumbnail(number)))
+    number, image = snapshot.directory.ids[hit.path], _thumbnail(snapshot, hit.path)
     if hit.region is None:
         return Tile(image, hit.path, "only ranked")
     outline = _scaled(hit.region, max(image.size) / max(snapshot.directory.size(number)))
@@ -134,15 +150,11 @@ def _draw(sheet: Image.Image, tile: Tile, left: int, baseline: int) -> None:
     image = tile.image.convert("RGB")
     if tile.outline:
         # Cut to the frame, or the outline of an object that fills it would be out of sight.
-        frame = (
-            np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32)
-            * np.array(image.size, np.float32)
-            - 1
-        )
-        area, cut = cv2.intersectConvexConvex(np.array(tile.outline, np.float32), frame.clip(1))
-        points = cut.reshape(-1, 2).tolist() if area else []
-        for colour, width in (("black", 5), (tile.colour, 3)):
-            ImageDraw.Draw(image).line(points + points[:2], colour, width, "curve")
+        shape = Image.new("L", image.size)
+        ImageDraw.Draw(shape).polygon(tile.outline, 255)
+        depth = cv2.distanceTransform(np.pad(np.asarray(shape), 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
+        for colour, low, high in (("black", 0, 5), (tile.colour, 1, 4)):
+            image.paste(colour, mask=Image.fromarray((depth > low) & (depth <= high)))
     sheet.paste(image, (left, baseline - image.height))
     pen, font = ImageDraw.Draw(sheet), _font()
     title = printable(tile.title)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,17 +11,22 @@ from cbir.asmk import InvertedFile
 from cbir.augmentation import Augmentation
 from cbir.bow import Occurrences
 from cbir.embedding import Aggregator
-from cbir.errors import CbirError
+from cbir.errors import CbirError, UsageError
 from cbir.graph import Adjacency
 from cbir.jit import Array
-from cbir.options import STAGES, Options
+from cbir.options import LEVELS, STAGES, Options, one_of
+from cbir.overlays import Overlays, rests_on
 from cbir.reduction import Reduction
 from cbir.storage import locations, workspace
 from cbir.storage.arrays import Arrays
 from cbir.storage.directory import Directory
 from cbir.storage.records import read_aggregator, read_faiss, read_record, read_vocabulary
 from cbir.storage.store import Store
+from cbir.verification import Fit
 from cbir.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from cbir.grouping import Forest
 
 
 class Segment:
@@ -39,10 +44,10 @@ class Segment:
 
 
 class Snapshot:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, manifest: workspace.Manifest | None = None) -> None:
         try:
             workspace.require_workspace(store)
-            manifest = workspace.read_manifest(store)
+            manifest = manifest or workspace.read_manifest(store)
             self.store = Store(store.url, workspace.read_damage(store))
         except OSError as error:
             raise CbirError(f"Cannot open {store}: {locations.describe(error)}.") from error
@@ -98,7 +103,33 @@ class Snapshot:
 
     @cached_property
     def adjacency(self) -> Adjacency:
+        self.require_local_features("The graph")
         return read_record(self._arrays("adjacency"), Adjacency)
+
+    def require_local_features(self, purpose: str) -> None:
+        if self.options.vectors.only:
+            raise UsageError(
+                f"{purpose} needs local features, and {self.store} is compact. "
+                "Build it again with --set vectors.only=false."
+            )
+
+    @cached_property
+    def groups(self) -> Arrays:
+        self.require_local_features("Grouping")
+        return self._arrays("groups")
+
+    def forest(self, level: str) -> "Forest":
+        from cbir.grouping import Forest
+
+        return read_record(self.groups, Forest, f"{one_of(level, LEVELS, 'level')}.")
+
+    @cached_property
+    def overlays(self) -> Overlays:
+        return read_record(self.groups, Overlays, "overlays.")
+
+    def on_overlay(self, image: int, fit: Fit) -> bool:
+        region = self.overlays.regions[image]
+        return bool(region.any()) and rests_on(region, fit.points[:, 2:])
 
     @cached_property
     def aggregator(self) -> Aggregator:

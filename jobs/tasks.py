@@ -92,6 +92,7 @@ class Build:
     indexed: dict[int, str] = field(default_factory=dict)  # the collection's paths, by id
     report: dict[str, Any] = field(default_factory=dict)  # its counts, and the files left out
     segments: list[list[Output]] = field(default_factory=list)  # by batch
+    edges: list[Output] = field(default_factory=list)  # by shard
     roles: dict[str, Output] = field(default_factory=dict)  # what the manifest will name
     kept: dict[str, Output] = field(default_factory=dict)  # what outlives this build, by key
     computed: int = 0  # tasks run so far

@@ -2,11 +2,11 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from cbir.storage.shards import Shard, ShardReader
 from cbir.storage.store import ARRAYS, Store
 from cbir.verification import View
 
+Answer = TypeVar("Answer")
 _REPORT = "report.json"
 
 
@@ -89,25 +90,32 @@ class Directory:
             self._readers[number] = ShardReader(self._store, shard)
         return self._readers[number], row
 
+    def _ask(self, question: Callable[[ShardReader, int], Answer], image: int) -> Answer:
+        return question(*self.home(image))
+
     def view(self, image: int) -> View:
-        reader, row = self.home(image)
-        return reader.view(row)
+        return self._ask(ShardReader.view, image)
 
     def placed(self, image: int) -> Placed:
-        reader, row = self.home(image)
-        return reader.placed(row)
+        return self._ask(ShardReader.placed, image)
 
     def words(self, image: int) -> Array:
-        reader, row = self.home(image)
-        return reader.signed(row).words
+        return self._ask(ShardReader.signed, image).words
 
     def size(self, image: int) -> tuple[int, int]:
-        reader, row = self.home(image)
-        return reader.size(row)
+        return self._ask(ShardReader.size, image)
+
+    def orientation(self, image: int) -> int:
+        return self._ask(ShardReader.orientation, image)
+
+    def checksum(self, image: int) -> str:
+        return self._ask(ShardReader.checksum, image)
+
+    def file_size(self, image: int) -> int:
+        return self._ask(ShardReader.file_size, image)
 
     def thumbnail(self, image: int) -> bytes:
-        reader, row = self.home(image)
-        return reader.thumbnail(row)
+        return self._ask(ShardReader.thumbnail, image)
 
     def vectors(self, images: Array) -> Array:
         """The uncompressed vectors of some images: (n, dimensions) float32."""

@@ -1,6 +1,5 @@
 """A shard's files: what the extract and encode stages keep of each image."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +23,7 @@ class Extracted(NamedTuple):
 
     id: int
     checksum: str  # of the file
+    file_size: int
     size: tuple[int, int]  # full width and height, upright
     working_size: tuple[int, int]
     orientation: int
@@ -65,6 +65,7 @@ def write_extracted(folder: Path, images: list[Extracted]) -> None:
         "ids": np.array([image.id for image in images], np.int32),
         "checksums": np.frombuffer(checksums, np.uint8).reshape(-1, 16),
         "sizes": np.array([(*i.size, *i.working_size) for i in images], np.int32).reshape(-1, 4),
+        "file_sizes": np.array([image.file_size for image in images], np.int64),
         "orientations": np.array([image.orientation for image in images], np.uint8),
         "starts": starts_of([len(image.frames) for image in images]),
         "frames": _joined([image.frames for image in images], np.uint16, 4),
@@ -124,6 +125,27 @@ class ShardReader:
     def ids(self) -> Array:
         return self._features["ids"]
 
+    @property
+    def sizes(self) -> Array:
+        return self._features["sizes"][:, :2]
+
+    @property
+    def counts(self) -> Array:
+        return np.diff(self._features["starts"])
+
+    def release(self) -> None:
+        """Let go of the descriptors, the one large thing that is held in memory."""
+        vars(self).pop("descriptors", None)
+
+    def file_size(self, row: int) -> int:
+        return int(self._features["file_sizes"][row])
+
+    def orientation(self, row: int) -> int:
+        return int(self._features["orientations"][row])
+
+    def span(self, row: int) -> slice:
+        return slice(*self._starts[row : row + 2])
+
     def spans(self) -> list[slice]:
         """Each image's rows among the shard's features."""
         return list(map(slice, self._starts[:-1], self._starts[1:]))
@@ -157,20 +179,20 @@ class ShardReader:
         span = self._words["repeated_starts"][row : row + 2]
         return restore_summed(self.signed(row), self._words.rows("repeated", *span))
 
-    def words(self) -> Array:
-        """Every feature's nearest words, (n, k)."""
-        return np.column_stack([self._words["words"], self._words["next_words"]])
+    def words(self, span: slice) -> Array:
+        """Some features' nearest words, (n, k)."""
+        return np.column_stack([self._words["words"][span], self._words["next_words"][span]])
 
-    def extracted(self) -> Iterator[Extracted]:
-        """The images as `write_extracted` took them."""
-        for row, span in enumerate(self.spans()):
-            yield Extracted(
-                int(self.ids[row]),
-                self.checksum(row),
-                self.size(row),
-                tuple(self._features["sizes"][row, 2:].tolist()),
-                int(self._features["orientations"][row]),
-                self.thumbnail(row),
-                self._features["frames"][span],
-                self.descriptors[span],
-            )
+    def extracted(self, row: int) -> Extracted:
+        """An image as `write_extracted` took it."""
+        return Extracted(
+            int(self.ids[row]),
+            self.checksum(row),
+            self.file_size(row),
+            self.size(row),
+            tuple(self._features["sizes"][row, 2:].tolist()),
+            self.orientation(row),
+            self.thumbnail(row),
+            self._features["frames"][self.span(row)],
+            self.descriptors[self.span(row)],
+        )

@@ -28,12 +28,28 @@ def _build_arguments(parser: argparse.ArgumentParser) -> None:
     add("--preset", metavar="NAME", action="append", help="such as upright or compact")
     add("--config", metavar="FILE.toml", help="a file of options")
     add("--set", metavar="KEY=VALUE", action="append", default=[], help="see `cbir options`")
-    where = parser.add_mutually_exclusive_group().add_argument
-    where("--workers", metavar="N", type=int, help="local workers (default: one a core)")
-    where("--cluster", metavar="ADDRESS_OR_SPEC", help="a scheduler, its file, or a TOML spec")
+    _cluster_arguments(parser)
     add("--vocabulary", metavar="OTHER_WORKSPACE", help="use its model instead of learning one")
     add("--retry-skipped", action="store_true", help="try again the files found to be bad")
     add("--accept-losses", action="store_true", help="go on even if most files are gone or fail")
+
+
+def _cluster_arguments(parser: argparse.ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group().add_argument
+    where("--workers", metavar="N", type=int, help="local workers (default: one a core)")
+    where("--cluster", metavar="ADDRESS_OR_SPEC", help="a scheduler, its file, or a TOML spec")
+
+
+def _groups_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--level", metavar="NAME", default="verified", help="verified (default), fine or coarse")
+    add("--outliers", action="store_true", help="list the images that are in no group instead")
+    add("--save", metavar="FILE.jpg", help="draw a contact sheet of the largest groups")
+
+
+def _duplicates_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--against", metavar="OTHER_IMAGES", help="find copies of these instead")
+    _cluster_arguments(parser)
 
 
 def _recipe_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +62,11 @@ def _recipe_arguments(parser: argparse.ArgumentParser) -> None:
         doc, allowed = field.metadata["doc"], field.metadata["allowed"]
         default = "" if ";" in doc else f" The default is {field.default}."
         metavar = "|".join(allowed) if field.type is str else "N" if field.type is int else "SHARE"
-        add(f"--{field.name.replace('_', '-')}", metavar=metavar, help=doc + default)
+        flag = f"--{field.name.replace('_', '-')}"
+        if field.type is bool:
+            add(flag, action="store_true", help=doc)
+        else:
+            add(flag, metavar=metavar, help=doc + default)
 
 
 def _search_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,9 +94,9 @@ def _evaluate_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _export_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("what", metavar="WHAT", help="vectors (Parquet), or faiss (the merged index)")
+    add("what", metavar="WHAT", help="pairs, groups, graph, matches, vectors or faiss")
     add("workspace", metavar="WORKSPACE", help="what `cbir build` made")
-    add("file", metavar="FILE", help="where to write it")
+    add("file", metavar="FILE", help="where to write it; for groups, a folder or a .csv")
     add("--overwrite", action="store_true", help="replace FILE if it exists")
 
 
@@ -89,6 +109,8 @@ def _workspace_arguments(parser: argparse.ArgumentParser) -> None:
 _COMMANDS = {
     "build": ("make a collection, or bring it up to date", [_build_arguments]),
     "search": ("find the pictures of an object", [_workspace_arguments, _search_arguments]),
+    "groups": ("list the scenes in a collection", [_workspace_arguments, _groups_arguments]),
+    "duplicates": ("find copies of one picture", [_workspace_arguments, _duplicates_arguments]),
     "info": ("show what a workspace holds, and which files were skipped", [_workspace_arguments]),
     "check": ("check every file of a workspace for damage", [_workspace_arguments]),
     "evaluate": (

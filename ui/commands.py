@@ -9,6 +9,7 @@ from typing import Any
 
 import cbir
 from cbir.errors import CbirError, UsageError
+from cbir.jobs.wording import amount, printable
 from cbir.recipe import Recipe
 from cbir.ui import text
 from cbir.ui.cli import complain
@@ -70,6 +71,31 @@ def search(arguments: Namespace) -> int:
     return status
 
 
+def groups(arguments: Namespace) -> int:
+    collection = cbir.open(arguments.workspace)
+    found, alone = collection.groups(arguments.level), collection.outliers(arguments.level)
+    if arguments.save:
+        collection.draw_groups(found, arguments.save)
+    if arguments.outliers:
+        _show(arguments, {"outliers": alone}, map(printable, alone))
+        return 0
+    for number, group in enumerate(found, 1):
+        _show(arguments, group.to_json(), text.group(number, group))
+    summary = f"{amount(len(found), 'group')}, and {amount(len(alone), 'image')} in none"
+    print(summary, file=sys.stderr if arguments.json else sys.stdout)
+    return 0
+
+
+def duplicates(arguments: Namespace) -> int:
+    where = {"workers": arguments.workers, "cluster": arguments.cluster}
+    found = cbir.open(arguments.workspace).duplicates(arguments.against, **where).sets
+    for each in found:
+        _show(arguments, each.to_json(), text.duplicates(each))
+    summary = amount(len(found), "set") + " of copies" if found else "No duplicates"
+    print(summary, file=sys.stderr if arguments.json else sys.stdout)
+    return 0
+
+
 def info(arguments: Namespace) -> int:
     from cbir.jobs.info import info
 
@@ -97,7 +123,9 @@ def evaluate(arguments: Namespace) -> int:
 
 
 def export(arguments: Namespace) -> int:
-    cbir.open(arguments.workspace).export(arguments.what, arguments.file, arguments.overwrite)
+    collection = cbir.open(arguments.workspace)
+    for note in collection.export(arguments.what, arguments.file, arguments.overwrite):
+        print(note, file=sys.stderr)
     return 0
 
 

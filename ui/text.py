@@ -2,11 +2,15 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cbir.jobs.results import Hit, Results
 from cbir.jobs.wording import amount, left_out, printable, size
 from cbir.options import DECLARED, Options
+
+if TYPE_CHECKING:
+    from cbir.jobs.duplicates import DuplicateSet
+    from cbir.jobs.scenes import Group
 
 
 def no_features(found: Results) -> str:
@@ -41,9 +45,24 @@ def _hit(rank: int, hit: Hit) -> str:
     return printable(f"{rank:>5}  {facts}  {hit.path}{columns}")
 
 
+def group(number: int, found: "Group") -> Iterator[str]:
+    yield f"Group {number}: {len(found.images):,} images, centred on {printable(found.centre)}"
+    for parent, image, weight in found.tree:
+        yield printable(f"  {image}  joined to {parent} ({weight:g})")
+
+
+def duplicates(found: "DuplicateSet") -> Iterator[str]:
+    yield printable(found.first)
+    for copy in found.copies:
+        yield f"  {copy.kind:<13}{copy.overlap:>5.0%}  {printable(copy.path)}"
+
+
 def info(facts: dict[str, Any]) -> Iterator[str]:
     if facts["complete"]:
-        counts = [amount(facts[f"{noun}s"], noun) for noun in ("image", "feature", "word", "edge")]
+        counts = [
+            amount(facts[f"{noun}s"], noun)
+            for noun in ("image", "feature", "word", "edge", "group")
+        ]
         yield ", ".join(counts)
     else:
         yield f"Not searchable yet: {facts['extracted']:,} of {facts['files']:,} files extracted"

@@ -17,7 +17,9 @@ def edges(*rows):
 
 def from_image_0(graph, count):
     seeds = Seeds(np.int32([0]), np.float32([49]), np.array([True]), np.eye(3)[None], BOX[None])
-    return diffuse(adjacency(graph, np.ones(count, bool)), seeds, BOX)
+    return diffuse(
+        adjacency(graph, np.ones(count, bool)), seeds, BOX, np.zeros(len(graph.source), bool)
+    )
 
 
 def test_the_box_is_carried_either_way_along_edges_and_matches_stop_at_two():

@@ -108,3 +108,11 @@ def test_ranking_breaks_ties_by_id_and_drops_zeros():
     ids, scores = np.array([9, 4, 7, 1, 2]), np.array([1.0, 1.0, 3.0, 0.0, 1.0])
     assert best(ids, scores, 3).images.tolist() == [7, 2, 4]
     assert best(ids, scores, 10).images.tolist() == [7, 2, 4, 9]
+
+
+def test_copies_of_a_feature_get_no_words_of_their_own():
+    rng = np.random.default_rng(0)
+    distinct = rng.normal(0, 0.1, (1200, 64))
+    copies = distinct[:10].repeat(300, axis=0) + rng.normal(0, 0.01, (3000, 64))
+    ((words,),) = grow(np.float32([*distinct, *copies]), 350, 1, rng)
+    assert 90 <= len(words) <= 115

@@ -84,12 +84,12 @@ def test_a_change_of_content_at_the_same_size_is_noticed(images, workspace, buil
 @pytest.mark.parametrize(
     ("option", "value", "steps"),
     [
-        ("graph.candidates", 1, {"graph", "augment"}),
-        ("index.segment_features", 10_000, {"index", "graph", "augment"}),
+        ("graph.candidates", 1, {"graph", "augment", "group"}),
+        ("index.segment_features", 10_000, {"index", "graph", "augment", "group"}),
         ("phrases.rows", 4, {"index"}),
         ("vlad.power", 0.3, {"train", "encode", "index"}),
-        ("encode.paths", 4, {"encode", "index", "graph", "augment"}),
-        ("vocabulary.words", 900, {"train", "encode", "index", "graph", "augment"}),
+        ("encode.paths", 4, {"encode", "index", "graph", "augment", "group"}),
+        ("vocabulary.words", 900, {"train", "encode", "index", "graph", "augment", "group"}),
     ],
 )
 def test_an_option_reruns_only_what_it_affects_and_stays(
@@ -200,6 +200,7 @@ def test_until_leaves_its_work_for_the_next_build(images, tmp_path, build, comma
         "index",
         "graph",
         "augment",
+        "group",
     }
 
 
