@@ -13,8 +13,8 @@ images = "$${IMAGES:-demo}"
 workspace = "$${WORKSPACE:-$$(basename $(images)).cbir}"
 build = $(BIN)/cbir build $(images) $(workspace) $${CLUSTER:+--cluster "$$CLUSTER"} $(ARGS)
 
-.PHONY: help run build $(STAGES) images test lint wheel-test bench reproduce-words \
-	reproduce-vlad reproduce-groups install clean
+.PHONY: help run build $(STAGES) images test lint wheel-test bench bench-scale bench-peers \
+	bench-waits reproduce-words reproduce-vlad reproduce-groups install clean
 
 help:
 	@echo 'make run [IMAGES=DIR]  install, build a collection and search it (default: a demo)'
@@ -25,6 +25,9 @@ help:
 	@echo 'make lint              ruff on everything, and mypy on the source'
 	@echo 'make wheel-test        build and search with the wheel, outside this folder'
 	@echo 'make bench [DATA=DIR]  measure accuracy and speed on the trials'
+	@echo 'make bench-scale       build 10,000 and 100,000 images (needs 30 GB of disk)'
+	@echo 'make bench-peers       compare with COLMAP, asmk and DINOv2'
+	@echo 'make bench-waits       time each feature in the command, Python and HTTP'
 	@echo 'make reproduce-words   test the claims about BoW, phrases, expansion and augmentation'
 	@echo 'make reproduce-vlad    test the claims about VLAD, and measure the compact tier'
 	@echo 'make reproduce-groups  test the claims about grouping; measure duplicates and pairs'
@@ -60,6 +63,9 @@ wheel-test: install
 
 bench: install
 	$(BIN)/python -m benchmarks.main "$(DATA)" $(ARGS)
+
+bench-scale bench-peers bench-waits: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.$(@:bench-%=%) "$(DATA)" $(ARGS)
 
 reproduce-words: install
 	$(BIN)/python -m benchmarks.words "$(DATA)"

@@ -17,6 +17,8 @@ for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(_name, None)
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
+COMMAND = Path(sys.executable).with_name("cbir")
+
 
 def oxford_queries(data):
     """Each query's image and box."""
@@ -58,7 +60,13 @@ def timed(*command):
 
 
 def cbir_command(*words):
-    return timed(Path(sys.executable).with_name("cbir"), *words)
+    return timed(COMMAND, *words)
+
+
+def seconds(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
 
 
 def print_table(header, rows):

@@ -208,6 +208,9 @@ def accuracy_targets(lab):
         f"{score / plain:.2f} ({score:.1f}, {plain:.1f})",
     )
     yield "mAP kept by 16-byte codes", "90%", f"{codes / score:.0%} ({codes:.1f})"
+    bank = object_bank.choose_bank(short.training)
+    banked = rescored(lab, short, 1000, lambda q, v: object_bank.similarities(q, v, bank)).mean()
+    yield "the object bank, with the collection's own exemplars", "", f"{banked:.1f}"
     yield "mAP added by re-ranking", "5", f"{again - score:.1f} ({again:.1f})"
 
 

@@ -4,7 +4,6 @@ from benchmarks import trials  # isort: skip - it sets the environment that NumP
 
 import copy
 import tempfile
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +12,7 @@ import numpy as np
 
 import cbir
 from benchmarks import claims
+from benchmarks.trials import seconds
 from cbir.jobs import truth
 from cbir.jobs.methods import RANKERS
 from cbir.jobs.query import Query
@@ -37,12 +37,6 @@ ROWS = {
     "SPAUG, diffusion": {"augment": "spatial", "expand": "diffusion"},
 }
 SMALL = "a quarter of the words: "
-
-
-def seconds(function, *arguments):
-    start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
 
 
 def measure(workspace, data, rows):

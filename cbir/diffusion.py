@@ -41,6 +41,11 @@ class Reached(NamedTuple):
     parents: Array  # the row from which each was reached; -1 for a seed
     transforms: Array  # (n, 3, 3): from the query to each
 
+    def chain(self, row: int) -> list[int]:
+        """The images through which a row was reached, from its seed on."""
+        parent = self.parents[row]
+        return [] if parent < 0 else [*self.chain(parent), int(self.images[parent])]
+
 
 def diffuse(graph: Adjacency, seeds: Seeds, box: Array, barred: Array) -> Reached:
     """Rank by f ← α·W·f + (1 − α)·y, with y the roots of the seeds' inliers.

@@ -7,3 +7,7 @@ class CbirError(Exception):
 
 class UsageError(CbirError, ValueError):
     """The request itself is wrong. The command exits with status 2."""
+
+
+class NotFoundError(CbirError):
+    """The collection has no such image."""

@@ -69,7 +69,7 @@ class VladOptions:
     descriptor_dimensions: int = option(128, "Kept after that PCA; 64 makes CR into CRD.", (8, 128))
     residual_norm: bool = option(True, "Give each VLAD residual unit length before summing (RN).")
     power: float = option(0.5, "Exponent of the power law; 1 turns it off.", (0.05, 1.0))
-    intra: bool = option(True, "Give each centre's block unit length (intra-normalisation).")
+    intra: bool = option(False, "Give each centre's block unit length (intra-normalisation).")
     dimensions: int = option(128, "Length of a vector after the final PCA.", (16, 1024))
     whitening: float = option(0.5, "Of the final PCA: from 0, none, to 1, full.", (0.0, 1.0))
     final_power: float = option(1.0, "Exponent of a power law after the final PCA.", (0.05, 1.0))
@@ -98,8 +98,8 @@ class VectorOptions:
 @dataclass(frozen=True)
 class IndexOptions:
     segment_features: int = option(
-        16_000_000,
-        "The most features in a segment, which bounds a task's memory: about 50 bytes each.",
+        32_000_000,
+        "The most features in a segment, which bounds a task's memory: about 45 bytes each.",
         (10_000, 1_000_000_000),
     )
 

@@ -6,14 +6,17 @@ import numpy as np
 
 from cbir.grouping import Forest, Links
 
-NEIGHBOURS = 3
+_NEIGHBOURS = 2  # that every image gets
+_PAIRS_AN_IMAGE = 3  # that a group may have, if its tree and its loops need no more
 
 
-def choose_pairs(links: Links, tree: Forest, neighbours: int = NEIGHBOURS) -> list[tuple[int, int]]:
-    """Every tree edge, each image's best neighbours, and the links that close long loops."""
+def choose_pairs(links: Links, tree: Forest) -> list[tuple[int, int]]:
+    """Every tree edge, the links that close long loops, and each image's best neighbours."""
     chosen: defaultdict[int, set[int]] = defaultdict(set)
+    room = _PAIRS_AN_IMAGE * np.bincount(tree.centre)
 
     def add(a: int, b: int) -> None:
+        room[tree.centre[a]] -= b not in chosen[a]
         chosen[a].add(b)
         chosen[b].add(a)
 
@@ -22,17 +25,19 @@ def choose_pairs(links: Links, tree: Forest, neighbours: int = NEIGHBOURS) -> li
 
     for child in np.flatnonzero(tree.parent >= 0).tolist():
         add(child, int(tree.parent[child]))
-    ordered, met = (
-        links.ends[np.argsort(-links.weights, kind="stable")].tolist(),
-        [0] * len(tree.parent),
-    )
+    ordered = links.ends[np.argsort(-links.weights, kind="stable")].tolist()
+    met, ranks = [0] * len(tree.parent), []  # a link's rank is its better one at either end
     for a, b in ordered:
-        if min(met[a], met[b]) < neighbours:
-            add(a, b)
+        ranks.append(min(met[a], met[b]))
         met[a], met[b] = met[a] + 1, met[b] + 1
+        if ranks[-1] < _NEIGHBOURS:
+            add(a, b)
     # Along a walk the best neighbours are the next frames, however well its end meets its start.
     for a, b in ordered:
         if b not in chosen[a] and not _meet(within_two(a), within_two(b), chosen):
+            add(a, b)
+    for a, b in (ordered[number] for number in np.argsort(ranks, kind="stable")):
+        if room[tree.centre[a]] > 0:
             add(a, b)
     return sorted((a, b) for a, others in chosen.items() for b in others if a < b)
 

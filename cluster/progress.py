@@ -12,8 +12,10 @@ _LINE_SECONDS = 10  # between two lines about one step in a log
 
 
 class Progress:
-    def __init__(self, shown: bool = True) -> None:
-        self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
+    def __init__(self, shown: bool | Callable[[int], None] = True) -> None:
+        """A function, given instead, is told how much of the current step is done."""
+        self._watch = shown if callable(shown) else lambda done: None
+        self._console = Console(stderr=True, quiet=shown is not True, markup=False, highlight=False)
         self._said: set[str] = set()
 
     def say(self, message: str) -> None:
@@ -40,6 +42,7 @@ class Progress:
         def advance(count: int) -> None:
             nonlocal done, last_line
             done += count
+            self._watch(done)
             now = time.monotonic()
             rate = max(done, 1) / max(now - start, 1e-3)
             left = timedelta(seconds=round((total - done) / rate))

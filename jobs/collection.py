@@ -1,16 +1,20 @@
 """A built collection, as Python programs use it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
+from os.path import isdir
 from typing import TYPE_CHECKING, Any
 
 import cv2
 
 from cbir.errors import CbirError, UsageError
-from cbir.jobs import scenes
+from cbir.jit import Array
+from cbir.jobs import browsing, scenes
 from cbir.jobs.query import Query, Source
 from cbir.jobs.results import Results
-from cbir.jobs.search import search
+from cbir.jobs.search import correspondences, search
 from cbir.jobs.snapshot import Snapshot
 from cbir.recipe import Recipe
 from cbir.storage import locations
@@ -26,8 +30,15 @@ Request = tuple[Source, Sequence[float] | None]
 class Collection:
     """A workspace, opened for searching. Threads may share one."""
 
-    def __init__(self, workspace: locations.Place) -> None:
-        self.snapshot = Snapshot(Store(workspace))
+    def __init__(self, workspace: locations.Place, images: locations.Place | None = None) -> None:
+        self._images = None if images is None else locations.normalised(images)
+        if self._images and not locations.is_remote(self._images) and not isdir(self._images):
+            raise CbirError(f"There is no folder {self._images}.")
+        self.shelves = browsing.Shelves(Snapshot(Store(workspace), images=self._images))
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.shelves.snapshot
 
     def __repr__(self) -> str:
         return f"<Collection of {len(self):,} images in {self.snapshot.store}>"
@@ -40,12 +51,20 @@ class Collection:
         """The indexed images."""
         return sorted(self.snapshot.directory.ids)
 
+    def image(self, image: int | str) -> browsing.Indexed:
+        """An indexed image, by its id or its path. It can be searched with."""
+        return browsing.indexed(self.snapshot, image)
+
+    def picture(self, image: int | str, large: bool = False) -> bytes:
+        """An upright JPEG: the thumbnail, or a `large` view if the original is there."""
+        return browsing.picture(self.snapshot, self.image(image), large)
+
     def refresh(self) -> bool:
         """Move on to the latest complete build. Returns whether that was a change."""
-        latest = Snapshot(self.snapshot.store)
+        latest = Snapshot(self.snapshot.store, images=self._images)
         changed = latest.manifest != self.snapshot.manifest
         if changed:
-            self.snapshot = latest
+            self.shelves = browsing.Shelves(latest)
         return changed
 
     def recipe(self, **how: Any) -> Recipe:
@@ -62,7 +81,8 @@ class Collection:
         """Find the pictures of what is in `image`, or in a box on it.
 
         Args:
-            image: A path or URL, a file's bytes, a Pillow image, or a grey or RGB array.
+            image: A path or URL, a file's bytes, a Pillow image, a grey or RGB array, or
+                what `Collection.image` returns.
             box: x1, y1, x2, y2 in pixels of the full-size image as a viewer shows it.
             top: The most hits to return.
             how: `method`, `verify`, `expand`, `augment` and the other fields of
@@ -74,7 +94,8 @@ class Collection:
         while True:
             snapshot = self.snapshot
             try:
-                return search(snapshot, Query(snapshot, image, box), recipe, top)
+                results = search(snapshot, Query(snapshot, image, box), recipe, top)
+                return replace(results, _html=partial(_as_html, snapshot, image))
             except DamageError:
                 # Two builds since this one was opened will have cleared its files away.
                 if not self.refresh() and self.snapshot is snapshot:
@@ -96,6 +117,18 @@ class Collection:
                 return error
 
         return (answer.result() for answer in ahead(attempt, requests, cv2.getNumberOfCPUs()))
+
+    def compare(
+        self,
+        image: Source,
+        other: int | str,
+        box: Sequence[float] | None = None,
+        mirror: bool = False,
+    ) -> Array:
+        """The points that agree between a query and an indexed image: rows of x, y in each."""
+        snapshot = self.snapshot
+        snapshot.require_local_features("Comparing points")
+        return correspondences(snapshot, Query(snapshot, image, box), self.image(other).id, mirror)
 
     def groups(self, level: str = "verified") -> list[scenes.Group]:
         """The scenes, largest first, at the level "verified", "fine" or "coarse"."""
@@ -140,6 +173,15 @@ class Collection:
         save_results(self.snapshot, searches, path)
 
 
-def open(workspace: locations.Place) -> Collection:
-    """Open a workspace, a folder or an fsspec URL, for searching. Its images are not needed."""
-    return Collection(workspace)
+def _as_html(snapshot: Snapshot, image: Source, results: Results) -> str:
+    from cbir.jobs.sheets import as_html
+
+    return as_html(snapshot, image, results)
+
+
+def open(workspace: locations.Place, images: locations.Place | None = None) -> Collection:
+    """Open a workspace, a folder or an fsspec URL, for searching.
+
+    Its images are not needed. If they have moved, `images` says where they now are.
+    """
+    return Collection(workspace, images)

@@ -5,7 +5,7 @@ Each image, and its mirror image, is searched for on the cluster. Nothing is wri
 
 import io
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
@@ -84,7 +84,7 @@ def duplicates(
     workers: int | None = None,
     cluster: Place | None = None,
     client: "Client | None" = None,
-    progress: bool = True,
+    progress: bool | Callable[[int], None] = True,
 ) -> Duplicates:
     snapshot.require_local_features("Finding duplicates")
     reporter, directory = Progress(progress), snapshot.directory

@@ -1,7 +1,5 @@
 """Exports for 3D reconstruction: pairs to match, lists of groups, edges and correspondences."""
 
-import csv
-import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
@@ -22,7 +20,7 @@ from cbir.pairing import choose_pairs
 from cbir.storage import locations
 from cbir.storage.listing import locate
 from cbir.storage.records import read_record
-from cbir.storage.writing import replacing, utf8
+from cbir.storage.writing import path_cell, replacing, spreadsheet, utf8
 
 _IMAGE = {"image": pa.string(), "width": pa.int32(), "height": pa.int32(), "orientation": pa.int8()}
 _ENDS = {f"{name}{end}": kind for end in (1, 2) for name, kind in _IMAGE.items()}
@@ -35,7 +33,7 @@ def _links(snapshot: Snapshot) -> Links:
 
 def _namer(snapshot: Snapshot, links: Path, notes: list[str]) -> Callable[[str], str]:
     """Names as COLMAP's lists can carry them. If any cannot be, all get links in a folder."""
-    paths, root = snapshot.directory.ids, snapshot.manifest.plan.images
+    paths, root = snapshot.directory.ids, snapshot.images_root
 
     def is_safe(path: str) -> bool:
         odd = " " in path or "://" in path or path.startswith(("#", "/", "../"))
@@ -76,16 +74,9 @@ def pairs(snapshot: Snapshot, path: Path, notes: list[str]) -> None:
 def groups(snapshot: Snapshot, path: Path, notes: list[str]) -> None:
     found = list(enumerate(scenes.groups(snapshot, "verified"), 1))
     if path.suffix.lower() == ".csv":
-        writer = csv.writer(text := io.StringIO())
-        writer.writerow(["group", "path"])
-        # A spreadsheet takes =1+1.jpg for a formula. ./=1+1.jpg is text, and the same path.
-        writer.writerows(
-            (number, utf8(image if image[0].isalpha() or image[0] == "/" else f"./{image}"))
-            for number, group in found
-            for image in group.images
-        )
+        rows = [(number, path_cell(image)) for number, group in found for image in group.images]
         with replacing(path) as file:
-            file.write(text.getvalue().encode("utf-8-sig"))
+            file.write(spreadsheet([("group", "path"), *rows]))
         return
     path.mkdir(exist_ok=True)
     name = _namer(snapshot, path / "images", notes)

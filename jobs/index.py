@@ -100,14 +100,19 @@ def _idf(store: Store, folder: Path, counts: Sequence[Output], images: int) -> N
 
 
 def _segment(store: Store, folder: Path, shards: Sequence[Shard], idf: Output) -> dict[str, Any]:
-    readers = [ShardReader(store, shard, checked=True) for shard in shards]
-    rows = [(reader, row) for reader in readers for row in range(len(reader.ids))]
-    ids, weights = np.concatenate([reader.ids for reader in readers]), store.arrays(idf)["idf"]
-    occurrences = bow.invert([reader.placed(row) for reader, row in rows], weights)
-    summed = [reader.summed(row) for reader, row in rows]
+    ids, placed, summed, weights = [], [], [], store.arrays(idf)["idf"]
+    for reader in (ShardReader(store, shard, checked=True) for shard in shards):
+        for row, image in enumerate(reader.ids.tolist()):
+            words, places = reader.placed(row)
+            ids.append(image)
+            placed.append(bow.Placed(words.copy(), places))  # a view would hold the whole file
+            summed.append(reader.summed(row))
+    occurrences = bow.invert(placed, weights)
+    del placed
     inverted = asmk.invert(summed, weights)
     leaders = families(inverted, summed, weights)
-    write_record(folder, inverted, ids=ids, leaders=leaders, **prefixed("bow.", occurrences))
+    named = prefixed("bow.", occurrences)
+    write_record(folder, inverted, ids=np.array(ids, np.int32), leaders=leaders, **named)
     return {"images": len(ids)}
 
 

@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,53 +13,83 @@ from PIL import Image
 from cbir import extractor
 from cbir.bow import Placed
 from cbir.errors import CbirError, UsageError
-from cbir.features import mirrored, pack_frames
+from cbir.features import Features, mirrored, pack_frames, unpack_frames
 from cbir.jit import Array
+from cbir.jobs.browsing import Indexed, indexed, original
 from cbir.jobs.snapshot import Snapshot
 from cbir.signatures import Residuals
 from cbir.storage import locations, pictures
-from cbir.storage.listing import locate
 from cbir.verification import View
 
-Source = locations.Place | bytes | Image.Image | Array
+Source = locations.Place | bytes | Image.Image | Array | Indexed
+Decodable = locations.Place | bytes | Image.Image | Array | IO[bytes]
 Box = tuple[float, float, float, float]
 
 _MARGIN = 32  # working pixels round the box, so that features at its edge see their surroundings
 _PATHS = 6  # kept at each level of the tree
 
 
+class _Seen(NamedTuple):
+    features: Features
+    size: tuple[int, int]  # of the whole image
+    working_size: tuple[int, ...]  # of the part that the features come from,
+    shown: Array  # which is this window on it
+
+
 class Query:
     def __init__(self, snapshot: Snapshot, source: Source, box: Sequence[float] | None) -> None:
         self._snapshot = snapshot
         self.name = name_of(source)
-        options = snapshot.options.extract
         wanted = None if box is None else checked_box(box)
-
-        def scale(width: int, height: int) -> float:
-            whole = extractor.working_scale(width, height, options)
-            if wanted is None:
-                return whole
-            x1, y1, x2, y2 = self._within(wanted, width, height)
-            return extractor.box_scale(x2 - x1, y2 - y1, whole, options)
-
-        picture = load(snapshot, source, scale, colour=False)
-        self.box = self._within(wanted or (0, 0, *picture.size), *picture.size)
-        factor = scale(*picture.size)
-        around = np.add(self.box, np.array([-1, -1, 1, 1]) * _MARGIN / factor)
-        window = tuple(around.clip(0, np.tile(picture.size, 2)))
-        grey, shown = picture.grey(factor, None if wanted is None else window)
-        features = extractor.extract(grey, options)
-
-        zoom = np.array(grey.shape[::-1]) / (shown[2:] - shown[:2])
+        found = _found(snapshot, source)
+        features, size, working, shown = (
+            self._stored(found) if isinstance(found, Indexed) else self._extracted(found, wanted)
+        )
+        self.box = self._within(wanted or (0, 0, *size), *size)
+        zoom = np.array(working) / (shown[2:] - shown[:2])
         low, high = (np.reshape(self.box, (2, 2)) - shown[:2]) * zoom
         inside = ((features.frames[:, :2] >= low) & (features.frames[:, :2] <= high)).all(axis=1)
         self.features = features.take(inside)
-        shares = (self.features.frames[:, :2] / zoom + shown[:2]) / picture.size
+        shares = (self.features.frames[:, :2] / zoom + shown[:2]) / size
         self._places = (shares * 256).clip(0, 255).astype(np.uint8)
-        self.share = float(np.prod(np.subtract(self.box[2:], self.box[:2]) / picture.size))
-        self._width, self._side = grey.shape[1], float(max(grey.shape))
+        self.share = float(np.prod(np.subtract(self.box[2:], self.box[:2]) / size))
+        self._width, self._side = working[0], float(max(working))
         self.bounds = np.concatenate([low, high]) / self._side  # the box, as verification sees it
         self.corners = self.bounds[[[0, 1], [2, 1], [2, 3], [0, 3]],]  # clockwise from top left
+
+    def _extracted(self, source: Decodable, box: Box | None) -> "_Seen":
+        options = self._snapshot.options.extract
+
+        def scale(width: int, height: int) -> float:
+            whole = extractor.working_scale(width, height, options)
+            if box is None:
+                return whole
+            x1, y1, x2, y2 = self._within(box, width, height)
+            return extractor.box_scale(x2 - x1, y2 - y1, whole, options)
+
+        picture = _decoded(source, self.name, scale, colour=False)
+        factor, window = scale(*picture.size), None
+        if box:
+            margin = np.array([-1, -1, 1, 1]) * _MARGIN / factor
+            around = self._within(box, *picture.size) + margin
+            window = tuple(around.clip(0, np.tile(picture.size, 2)))
+        grey, shown = picture.grey(factor, window)
+        return _Seen(extractor.extract(grey, options), picture.size, grey.shape[1::-1], shown)
+
+    def _stored(self, image: Indexed) -> "_Seen":
+        self._snapshot.require_local_features(f"Searching with {self.name}, whose file is gone,")
+        reader, row = self._snapshot.directory.home(image.id)
+        stored = reader.extracted(row)
+        reader.release()
+        frames = unpack_frames(stored.frames, max(stored.working_size))
+        features = Features(frames, stored.descriptors)
+        return _Seen(features, stored.size, stored.working_size, np.array([0, 0, *stored.size]))
+
+    def in_pixels(self, points: Array) -> Array:
+        """From where verification sees them to the full-size image."""
+        shares = (points - self.corners[0]) / (self.corners[2] - self.corners[0])
+        pixels: Array = self.box[:2] + shares * np.subtract(self.box[2:], self.box[:2])
+        return pixels
 
     def _within(self, box: Box, width: int, height: int) -> Box:
         """A box may overhang the image, as one that is dragged often does."""
@@ -118,14 +148,33 @@ def checked_box(box: Sequence[float | str]) -> Box:
 
 
 def name_of(source: Source) -> str:
-    named = isinstance(source, str | os.PathLike)
-    return locations.redacted(os.fspath(source)) if named else "the query image"  # type: ignore[arg-type]
+    if isinstance(source, str | os.PathLike):
+        return locations.redacted(os.fspath(source))
+    return source.path if isinstance(source, Indexed) else "the query image"
 
 
-def load(
-    snapshot: Snapshot, source: Source, scale: pictures.Scale, colour: bool = True
+def load(snapshot: Snapshot, source: Source, scale: pictures.Scale) -> pictures.Picture:
+    """The picture of a query. If it is indexed and its file is gone, that is its thumbnail."""
+    found = _found(snapshot, source)
+    if not isinstance(found, Indexed):
+        return _decoded(found, name_of(source), scale)
+    small = _decoded(snapshot.directory.thumbnail(found.id), found.path, lambda *size: 1)
+    return pictures.Picture(small.pixels, (found.width, found.height))
+
+
+def _found(snapshot: Snapshot, source: Source) -> Decodable | Indexed:
+    """A path that leads nowhere may be one that a search printed, which is relative to IMAGES."""
+    if isinstance(source, str | os.PathLike):
+        path = locations.normalised(source)
+        missing = not locations.is_remote(path) and not os.path.exists(path)
+        if missing and os.fspath(source) in snapshot.directory.ids:
+            source = indexed(snapshot, os.fspath(source))
+    return (original(snapshot, source) or source) if isinstance(source, Indexed) else source
+
+
+def _decoded(
+    source: Decodable, name: str, scale: pictures.Scale, colour: bool = True
 ) -> pictures.Picture:
-    """Decode a path or URL, a file's bytes, a Pillow image, or a grey or RGB array."""
     if isinstance(source, np.ndarray):
         try:
             source = Image.fromarray(source)
@@ -134,18 +183,11 @@ def load(
     try:
         if isinstance(source, Image.Image):
             return pictures.from_pillow(source)
-        with io.BytesIO(source) if isinstance(source, bytes) else _open(snapshot, source) as file:
+        if isinstance(source, str | os.PathLike):
+            source = locations.opened(locations.normalised(source))
+        with io.BytesIO(source) if isinstance(source, bytes) else source as file:
             return pictures.decode(file, scale, colour)
     except OSError as error:
-        raise CbirError(f"Cannot read {name_of(source)}: {locations.describe(error)}.") from error
+        raise CbirError(f"Cannot read {name}: {locations.describe(error)}.") from error
     except pictures.BadImageError as error:
-        raise CbirError(f"Cannot use {name_of(source)}: {error}.") from error
-
-
-def _open(snapshot: Snapshot, place: locations.Place) -> IO[bytes]:
-    """A path that leads nowhere may be one that a search printed, which is relative to IMAGES."""
-    path = locations.normalised(place)
-    missing = not locations.is_remote(path) and not os.path.exists(path)
-    if missing and os.fspath(place) in snapshot.directory.ids:
-        path = locate(snapshot.manifest.plan.images, os.fspath(place))
-    return io.BytesIO(locations.read_bytes(path)) if locations.is_remote(path) else open(path, "rb")
+        raise CbirError(f"Cannot use {name}: {error}.") from error

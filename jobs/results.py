@@ -1,11 +1,14 @@
 """What a search returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, overload
 
+from cbir.storage.writing import path_cell, spreadsheet
+
 Match = Literal["verified", "linked"]
 Region = tuple[tuple[float, float], ...]
+_OPTIONAL = ("columns", "via")
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Hit:
         region: For a match, where the corners of the query's box lie, clockwise from its top left,
             in pixels of the full-size, upright image. They may lie outside it.
         columns: Its row of the list that the collection was built from, if any.
+        via: For a linked match, the images that led to it, starting from a verified one.
     """
 
     path: str
@@ -29,9 +33,10 @@ class Hit:
     inliers: int = 0
     region: Region | None = None
     columns: dict[str, Any] = field(default_factory=dict, hash=False)
+    via: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "columns" or value}
+        return {key: value for key, value in vars(self).items() if value or key not in _OPTIONAL}
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,14 @@ class Results(Sequence[Hit]):
     features: int  # found in the box; with none, nothing can be ranked
     verified: bool  # whether geometry was checked at all; if not, no hit is called a match
     hits: tuple[Hit, ...]
+    _html: Callable[["Results"], str] | None = field(default=None, compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_html": None}
+
+    def _repr_html_(self) -> str | None:
+        """How a notebook shows them."""
+        return self._html(self) if self._html else None
 
     @overload
     def __getitem__(self, index: int) -> Hit: ...
@@ -61,3 +74,14 @@ class Results(Sequence[Hit]):
     def to_json(self) -> dict[str, Any]:
         hits = [hit.to_json() for hit in self.hits]
         return {"query": self.query, "box": self.box, "features": self.features, "results": hits}
+
+    def to_csv(self) -> bytes:
+        """A row for each hit, with its region's corners and its list's columns."""
+        names = list({name: None for hit in self.hits for name in hit.columns})
+        corners = [f"{axis}{corner}" for corner in range(1, 5) for axis in "xy"]
+        rows = [["rank", "path", "score", "match", "inliers", *corners, *names]]
+        for rank, hit in enumerate(self.hits, 1):
+            region = sum(hit.region, ()) if hit.region else [None] * 8
+            facts = rank, path_cell(hit.path), hit.score, hit.match, hit.inliers
+            rows.append([*facts, *region, *map(hit.columns.get, names)])  # type: ignore[list-item]
+        return spreadsheet(rows)

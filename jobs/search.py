@@ -69,6 +69,16 @@ def verify(snapshot: Snapshot, query: Query, images: Array) -> dict[int, Fit]:
     return fits
 
 
+def correspondences(snapshot: Snapshot, query: Query, image: int, mirror: bool) -> Array:
+    """(n, 4): the inliers of an image's best fit, in pixels of the query and then of the image."""
+    best = np.empty((0, 4))
+    for side in (query, query.mirrored()) if mirror else (query,):
+        for fit in verify(snapshot, side, np.array([image])).values():
+            theirs = fit.points[:, 2:] * max(snapshot.directory.size(image))
+            best = max(best, np.hstack([side.in_pixels(fit.points[:, :2]), theirs]), key=len)
+    return best
+
+
 def _is_sought(query: Query, fit: Fit, their_features: int) -> bool:
     """Whether the query is about the overlay that a fit rests on, and does not merely carry it."""
     features = len(query.features.frames)
@@ -126,21 +136,20 @@ def _hits(
 ) -> tuple[Hit, ...]:
     directory, hits = snapshot.directory, []
     links = {}
-    if reached is not None:
-        linked = reached.hops > 0
-        links = dict(zip(reached.images[linked].tolist(), reached.transforms[linked], strict=True))
+    if reached:
+        links = {reached.images[row].item(): int(row) for row in np.flatnonzero(reached.hops > 0)}
     for image in sorted(scores, key=scores.__getitem__, reverse=True)[:top]:
         fit = fits.get(image)
         match: Match | None = None
-        region = None
+        region, via = None, []
         if fit and fit.inliers >= MATCH_INLIERS:
             match, corners = "verified", fit.outline(query.corners)
-        elif image in links:
-            match, corners = "linked", project(links[image], query.corners)
+        elif reached and image in links:
+            match, corners = "linked", project(reached.transforms[links[image]], query.corners)
+            via = [directory.path(earlier) for earlier in reached.chain(links[image])]
         if match:
             region = tuple(map(tuple, (corners * max(directory.size(image))).round(1).tolist()))
         score, inliers = float(f"{scores[image]:.7g}"), fit.inliers if fit else 0
-        hits.append(
-            Hit(directory.path(image), score, match, inliers, region, directory.columns(image))
-        )
+        path, columns = directory.path(image), directory.columns(image)
+        hits.append(Hit(path, score, match, inliers, region, columns, tuple(via)))
     return tuple(hits)

@@ -1,9 +1,12 @@
 """Contact sheets: thumbnails in a grid, with outlines and captions."""
 
+import base64
+import html
 import io
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -21,7 +24,7 @@ from cbir.jobs.wording import printable
 from cbir.storage import locations
 from cbir.storage.pictures import SHEET_MARK, THUMBNAIL_SIDE, is_sheet
 
-MOST_TILES, _OF_A_GROUP = 1000, 10
+MOST_TILES, _OF_A_GROUP, _IN_A_NOTEBOOK = 1000, 10, 49
 _COLUMNS, _GAP, _CAPTION = 5, 12, 40
 _GROUND, _TEXT, _DIM = "#16181d", "#f2f2f2", "#9aa0ab"
 _QUERY, _VERIFIED, _LINKED = "#4db8ff", "#3ddc6b", "#ffc233"
@@ -69,6 +72,19 @@ def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 def save_results(
     snapshot: Snapshot, searches: Sequence[tuple[Source, Results]], path: locations.Place
 ) -> None:
+    save(_sections(snapshot, searches), path)
+
+
+def as_html(snapshot: Snapshot, source: Source, results: Results) -> str:
+    """A search's first hits as one picture, for a notebook."""
+    first = replace(results, hits=results.hits[:_IN_A_NOTEBOOK])
+    _sheet(_sections(snapshot, [(source, first)])).save(file := io.BytesIO(), "JPEG", quality=85)
+    names = html.escape(printable(", ".join(hit.path for hit in first)))
+    data = base64.b64encode(file.getvalue()).decode()
+    return f'<img alt="{names}" style="max-width:100%" src="data:image/jpeg;base64,{data}">'
+
+
+def _sections(snapshot: Snapshot, searches: Sequence[tuple[Source, Results]]) -> list[list[Tile]]:
     sections = []
     for source, results in searches:
         tiles = [_hit_tile(snapshot, hit) for hit in results]
@@ -78,7 +94,7 @@ def save_results(
             sections.append(tiles[matches:])
         else:
             sections[-1] += tiles
-    save(sections, path)
+    return sections
 
 
 def save_groups(snapshot: Snapshot, groups: Sequence[Group], path: locations.Place) -> None:
@@ -121,8 +137,17 @@ def _hit_tile(snapshot: Snapshot, hit: Hit) -> Tile:
 
 
 def save(sections: Sequence[Sequence[Tile]], path: locations.Place) -> None:
-    """Each section starts on a row of its own."""
     require_savable(path, sum(map(len, sections)))
+    (text := PngInfo()).add_text("comment", SHEET_MARK)
+    sheet, kind = _sheet(sections), _FORMATS[os.path.splitext(path)[1].lower()]
+    try:
+        sheet.save(path, kind, quality=88, subsampling=0, comment=SHEET_MARK, pnginfo=text)
+    except OSError as error:
+        raise CbirError(f"Cannot write {os.fspath(path)}: {locations.describe(error)}.") from error
+
+
+def _sheet(sections: Sequence[Sequence[Tile]]) -> Image.Image:
+    """Each section starts on a row of its own."""
     rows = [s[start : start + _COLUMNS] for s in sections for start in range(0, len(s), _COLUMNS)]
     heights = [max(tile.image.height for tile in row) for row in rows]
     width = _GAP + max(map(len, rows), default=1) * (THUMBNAIL_SIDE + _GAP)
@@ -138,12 +163,7 @@ def save(sections: Sequence[Sequence[Tile]], path: locations.Place) -> None:
         for place, tile in enumerate(row):
             left = number // per_column * width + _GAP + place * (THUMBNAIL_SIDE + _GAP)
             _draw(sheet, tile, left, top + height)
-    (text := PngInfo()).add_text("comment", SHEET_MARK)
-    kind = _FORMATS[os.path.splitext(path)[1].lower()]
-    try:
-        sheet.save(path, kind, quality=88, subsampling=0, comment=SHEET_MARK, pnginfo=text)
-    except OSError as error:
-        raise CbirError(f"Cannot write {os.fspath(path)}: {locations.describe(error)}.") from error
+    return sheet
 
 
 def _draw(sheet: Image.Image, tile: Tile, left: int, baseline: int) -> None:

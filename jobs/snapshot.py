@@ -44,7 +44,9 @@ class Segment:
 
 
 class Snapshot:
-    def __init__(self, store: Store, manifest: workspace.Manifest | None = None) -> None:
+    def __init__(
+        self, store: Store, manifest: workspace.Manifest | None = None, images: str | None = None
+    ) -> None:
         try:
             workspace.require_workspace(store)
             manifest = manifest or workspace.read_manifest(store)
@@ -63,7 +65,7 @@ class Snapshot:
                 f"{store} was made by version {manifest.extractor} of the extractor, which this "
                 f"cbir cannot reproduce (it has {extractor.VERSION}). Run `cbir build` again."
             )
-        self.manifest = manifest
+        self.manifest, self.images_root = manifest, images or manifest.plan.images
         self.options = Options().updated(manifest.plan.options)
         self.directory = Directory(self.store, manifest.outputs["directory"])
 

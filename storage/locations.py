@@ -1,8 +1,9 @@
 """Folders and files named by a path or an fsspec URL."""
 
+import io
 import os
 import re
-from typing import Any
+from typing import IO, Any
 
 Place = str | os.PathLike[str]
 FileSystem = Any  # an fsspec file system
@@ -42,6 +43,10 @@ def read_bytes(place: str) -> bytes:
         return bytes(system.cat_file(path))
     with open(place, "rb") as file:
         return file.read()
+
+
+def opened(place: str) -> IO[bytes]:
+    return io.BytesIO(read_bytes(place)) if is_remote(place) else open(place, "rb")
 
 
 def redacted(text: str) -> str:

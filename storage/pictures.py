@@ -78,14 +78,17 @@ class Picture:
         return grey, box / have
 
     def thumbnail(self) -> bytes:
-        """A small JPEG."""
-        factor = min(1, THUMBNAIL_SIDE / max(self.pixels.size))
+        return self.jpeg(THUMBNAIL_SIDE, quality=70)
+
+    def jpeg(self, side: int, quality: int) -> bytes:
+        """With no side longer than `side`, and no metadata."""
+        factor = min(1, side / max(self.pixels.size))
         width, height = (max(1, round(side * factor)) for side in self.pixels.size)
         small = self.pixels.reduce(int(1 / factor)).resize(
             (width, height), Image.Resampling.BILINEAR
         )
         small.info = {}
-        small.save(buffer := io.BytesIO(), "JPEG", quality=70)
+        small.save(buffer := io.BytesIO(), "JPEG", quality=quality)
         return buffer.getvalue()
 
 

@@ -14,6 +14,8 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 DATA = SHARED / "data"
 COMMAND = str(Path(sys.executable).with_name("cbir"))
 
+MARKUP = "=1+1<img src=x onerror=alert(1)>.jpg"  # a file name
+
 needs_shared = pytest.mark.skipif(not DATA.is_dir(), reason="the shared photographs are absent")
 
 

@@ -14,4 +14,7 @@ env/bin/cbir build photos photos.cbir
 env/bin/cbir search photos.cbir photos/astronaut/original.jpg --save hits.jpg | tee hits.txt
 grep -q 'verified.*astronaut/view-1.jpg' hits.txt
 env/bin/cbir search photos.cbir photos/coffee/view-2.jpg --method vlad --top 1 | grep -q coffee/view-2
+env/bin/python -c "
+import importlib.resources, cbir.ui.server
+assert (importlib.resources.files('cbir.ui') / 'web/app.js').is_file()"
 env/bin/cbir check photos.cbir

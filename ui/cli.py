@@ -12,6 +12,7 @@ from cbir.errors import CbirError, UsageError
 _EXAMPLES = """examples:
   cbir build ~/photos photos.cbir
   cbir search photos.cbir query.jpg --box 120,80,640,560 --save hits.jpg
+  cbir serve photos.cbir
 """
 
 
@@ -100,6 +101,14 @@ def _export_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace FILE if it exists")
 
 
+def _serve_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("workspace", metavar="WORKSPACE", help="what `cbir build` made")
+    add("--port", metavar="N", type=int, help="(default: 8765, or any if that is taken)")
+    add("--images", metavar="ROOT", help="where the collection's images are, if they have moved")
+    add("--host", metavar="ADDRESS", default="127.0.0.1", help="listen elsewhere, with a token")
+
+
 def _workspace_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("workspace", metavar="WORKSPACE", help="what `cbir build` made")
     parser.add_argument("--json", action="store_true", help="print JSON Lines")
@@ -109,6 +118,7 @@ def _workspace_arguments(parser: argparse.ArgumentParser) -> None:
 _COMMANDS = {
     "build": ("make a collection, or bring it up to date", [_build_arguments]),
     "search": ("find the pictures of an object", [_workspace_arguments, _search_arguments]),
+    "serve": ("search and explore a collection in a web page", [_serve_arguments]),
     "groups": ("list the scenes in a collection", [_workspace_arguments, _groups_arguments]),
     "duplicates": ("find copies of one picture", [_workspace_arguments, _duplicates_arguments]),
     "info": ("show what a workspace holds, and which files were skipped", [_workspace_arguments]),

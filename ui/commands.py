@@ -71,6 +71,13 @@ def search(arguments: Namespace) -> int:
     return status
 
 
+def serve(arguments: Namespace) -> int:
+    from cbir.ui.server import serve
+
+    serve(cbir.open(arguments.workspace, arguments.images), arguments.host, arguments.port)
+    return 0
+
+
 def groups(arguments: Namespace) -> int:
     collection = cbir.open(arguments.workspace)
     found, alone = collection.groups(arguments.level), collection.outliers(arguments.level)

@@ -33,7 +33,8 @@ def show_a_search(workspace: str) -> int:
         print(
             f"\nOpen {_SHEET} to see these hits outlined. Next:\n"
             f"  {command} search {shlex.quote(workspace)} PHOTO.jpg --box X1,Y1,X2,Y2\n"
-            f"  {command} info {shlex.quote(workspace)}\n"
+            f"  {command} serve {shlex.quote(workspace)}\n"
+            f"  {command} groups {shlex.quote(workspace)}\n"
             "  make run IMAGES=~/photos"
         )
     return status

@@ -32,7 +32,7 @@ def test_the_forest_is_what_the_papers_growing_gives(seed):
         left = {pair: weight for pair, weight in left.items() if not pair & inside}
     forest = grouping.forest(links, 30)
     assert {frozenset((i, p)) for i, p in enumerate(forest.parent.tolist()) if p >= 0} == grown
-    assert grown <= set(map(frozenset, choose_pairs(links, forest, neighbours=0)))
+    assert grown <= set(map(frozenset, choose_pairs(links, forest)))
 
 
 def groups_from(edges, doubtful=()):
