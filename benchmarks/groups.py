@@ -70,7 +70,7 @@ def curves(collection, path="docs/groups.png"):
     snapshot, count = collection.snapshot, len(collection.snapshot.directory.alive)
     edges = [o for o in inventory(snapshot.store, snapshot.manifest) if "graph/edges" in o.key]
     pairs, coarse = (
-        read_pairs(snapshot.store, edges, snapshot.directory.alive),
+        read_pairs(snapshot.store, edges, lambda pairs: pairs.similarity > 0),
         snapshot.forest("coarse"),
     )
     names = np.array([snapshot.directory.path(image) for image in range(count)])
@@ -231,7 +231,7 @@ def reconstruction(data, scratch):
         own.write_text("".join(f"{line}\n" for line in lines if line.count(f"/{scene}/") == 2))
         features = extracted(images, names, scratch / f"{scene}.db", 4000)
         every, ours = (
-            registered(images, features, scratch / f"{scene}{n}", p)
+            registered(images, features, scratch / f"{scene}{n}", p, len(names))
             for n, p in enumerate((None, own))
         )
         yield f"COLMAP registers, of {len(names)} in {scene}", f"{every}, as from every pair", ours

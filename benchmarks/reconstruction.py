@@ -14,8 +14,11 @@ def extracted(images, names, database, features=2000):
     return database
 
 
-def registered(images, features, folder, pairs=None):
-    """The size of the largest model, matching the file of `pairs` or else every pair."""
+def registered(images, features, folder, pairs, count):
+    """The size of the largest model, matching the file of `pairs` or else every pair.
+
+    COLMAP's mapper is chancy, so it gets three tries at all `count` images.
+    """
     folder.mkdir()
     database = shutil.copyfile(features, folder / "database.db")
     if pairs:
@@ -23,6 +26,11 @@ def registered(images, features, folder, pairs=None):
         pycolmap.match_image_pairs(database, pairing_options=listed)
     else:
         pycolmap.match_exhaustive(database)
-    options = pycolmap.IncrementalPipelineOptions(min_model_size=2, random_seed=0)
-    models = pycolmap.incremental_mapping(database, images, folder, options)
-    return max((model.num_reg_images() for model in models.values()), default=0)
+    most = 0
+    for seed in range(3):
+        options = pycolmap.IncrementalPipelineOptions(min_model_size=2, random_seed=seed)
+        models = pycolmap.incremental_mapping(database, images, folder, options)
+        most = max([most, *(model.num_reg_images() for model in models.values())])
+        if most == count:
+            break
+    return most

@@ -3,6 +3,7 @@
 DATA holds `oxford/images`, `oxford/gt`, `distractors`, `ukbench` and `scenes`.
 """
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -16,6 +17,10 @@ from pathlib import Path
 for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(_name, None)
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+# As pip does when it installs, in case Python has been told to keep no bytecode.
+for _name in ("cbir", "storage", "cluster", "jobs", "ui"):
+    compileall.compile_dir(Path(__file__).parents[1] / _name, quiet=1)
 
 COMMAND = Path(sys.executable).with_name("cbir")
 

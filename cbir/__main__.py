@@ -1,5 +1,3 @@
-"""`python -m cbir` is the `cbir` command."""
+from cbir.ui.cli import run
 
-from cbir.ui.cli import main
-
-raise SystemExit(main())
+run()

@@ -62,11 +62,13 @@ def likeness(original: Small, copy: Small, transform: Array) -> Likeness | None:
         agreeing, recoloured = _compare(copy, original, back)
     if not agreeing:
         return None
+    filled = _shown(copy.size, original.size, back)
     kinds = {
         "mirrored": np.linalg.det(linear) < 0,
         "turned": abs(np.arctan2(linear[1, 0], linear[0, 0])) > 0.015,
         "cropped": overlap < 0.96,
-        "captioned": _shown(copy.size, original.size, back) < 0.96 or agreeing < 0.97,
+        "uncropped": filled < 0.75,
+        "captioned": filled < 0.96 or agreeing < 0.97,
         "recoloured": recoloured,
         "resized": copy.size != original.size,
         "recompressed": True,

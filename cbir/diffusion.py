@@ -140,16 +140,26 @@ def _in_box(graph: Adjacency, row: int, box: Array, t: Array, least: int, extent
     sample are inside. `extent` receives their bounding box in the query.
     """
     edge, end = graph.edge[row] >> 1, 2 * (graph.edge[row] & 1)
-    det = t[0, 0] * t[1, 1] - t[0, 1] * t[1, 0]
-    inside, extent[0], extent[1], extent[2], extent[3] = 0, box[2], box[3], box[0], box[1]
-    for i in range(graph.starts[edge], graph.starts[edge + 1]):
-        u = (graph.points[i, end] + 0.5) / 256 - t[0, 2]
-        v = (graph.points[i, end + 1] + 0.5) / 256 - t[1, 2]
-        x, y = (t[1, 1] * u - t[0, 1] * v) / det, (t[0, 0] * v - t[1, 0] * u) / det
-        if box[0] < x < box[2] and box[1] < y < box[3]:
-            inside += 1
-            extent[0], extent[1] = min(extent[0], x), min(extent[1], y)
-            extent[2], extent[3] = max(extent[2], x), max(extent[3], y)
+    f = np.float32
+    det, u, v = t[0, 0] * t[1, 1] - t[0, 1] * t[1, 0], 0.5 - 256 * t[0, 2], 0.5 - 256 * t[1, 2]
+    a, b, c, d = (
+        t[1, 1] / det / 256,
+        -t[0, 1] / det / 256,
+        -t[1, 0] / det / 256,
+        t[0, 0] / det / 256,
+    )
+    xs, ys = (f(a), f(b), f(a * u + b * v)), (f(c), f(d), f(c * u + d * v))
+    x1, y1, x2, y2 = f(box[0]), f(box[1]), f(box[2]), f(box[3])
+    inside, left, top, right, bottom = 0, x2, y2, x1, y1
+    sample = graph.points[graph.starts[edge] : graph.starts[edge + 1]].ravel()[end:]
+    for i in range((len(sample) + 3) // 4):
+        across, down = f(sample[4 * i]), f(sample[4 * i + 1])
+        x, y = xs[0] * across + xs[1] * down + xs[2], ys[0] * across + ys[1] * down + ys[2]
+        within = (x1 < x) & (x < x2) & (y1 < y) & (y < y2)
+        inside += within
+        left, top = min(left, x if within else x2), min(top, y if within else y2)
+        right, bottom = max(right, x if within else x1), max(bottom, y if within else y1)
+    extent[0], extent[1], extent[2], extent[3] = left, top, right, bottom
     if inside < least:
         return 0.0
     return float(inside * graph.inliers[edge] / (graph.starts[edge + 1] - graph.starts[edge]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbir import asmk
 from cbir.jit import Array, kernel
-from cbir.ranking import Ranking
+from cbir.ranking import Ranking, best
 from cbir.signatures import Signed
 
 _ALIKE = 0.08  # ASMK* similarity; two different views of a place seldom reach it
@@ -35,6 +35,16 @@ def varied(scores: Array, leaders: Array, count: int) -> Ranking:
     """
     chosen = _varied(scores, leaders, count)
     return Ranking(chosen, scores[chosen])
+
+
+def merged(images: Array, scores: Array, leading: Array, count: int) -> Ranking:
+    """The best `count` of several files' candidates, of which those `leading` lead a family.
+
+    One family may be in every file, so the others take half of the places at most.
+    """
+    allowed = leading.copy()
+    allowed[best(np.arange(len(images)), scores * ~leading, -(-count // 2)).images] = True
+    return best(images[allowed], scores[allowed], count)
 
 
 @kernel

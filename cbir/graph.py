@@ -97,7 +97,7 @@ def edges_of(rows: list[tuple[tuple[int, int, int], Array, Array]]) -> Edges:
     )
 
 
-def inward_transforms(graph: Adjacency, rows: slice) -> Array:
+def inward_transforms(graph: Adjacency, rows: Array) -> Array:
     """For some rows of one image, the transforms from each neighbour to it: (rows, 3, 3)."""
     edge, from_target = np.divmod(graph.edge[rows], 2)
     transforms = np.tile(np.eye(3), (len(edge), 1, 1))

@@ -77,44 +77,37 @@ def fine_links(pairs: Pairs, coarse: Forest, counts: Array, least: int) -> Links
     return strongest(pairs.ends[kept], counts[kept])
 
 
+def hints_of(graph: Adjacency, usable: Array, pairs: Pairs, options: GroupOptions) -> Links:
+    """The fits too weak or too doubtful to count alone, as on a façade of identical arches."""
+    weak, doubtful = usable & (graph.inliers < options.inliers), pairs.doubtful > 0
+    return strongest(
+        np.concatenate([edge_ends(graph)[weak], pairs.ends[doubtful]]),
+        np.concatenate([graph.inliers[weak], pairs.doubtful[doubtful]]),
+    )
+
+
 def verified_links(
-    graph: Adjacency, prints: Array, usable: Array, pairs: Pairs, options: GroupOptions
+    graph: Adjacency, prints: Array, usable: Array, hints: Links, options: GroupOptions
 ) -> Links:
     """The `usable` edges, less those by which a collage or one weak edge would join two scenes."""
     count, ends = len(graph.first) - 1, edge_ends(graph)
     strong = usable & (graph.inliers >= MATCH_INLIERS)
     strong &= ~_across_collages(graph, prints, strong, ends)
     links = _without_bridges(strongest(ends[strong], graph.inliers[strong]), count, options)
-    weak, doubtful = usable & (graph.inliers < options.inliers), pairs.doubtful > 0
-    hints = strongest(
-        np.concatenate([ends[weak], pairs.ends[doubtful]]),
-        np.concatenate([graph.inliers[weak], pairs.doubtful[doubtful]]),
-    )
     return _with_adoptions(links, hints, count, options)
 
 
 def _without_bridges(links: Links, count: int, options: GroupOptions) -> Links:
     """A link is firm if it is strong, or part of a triangle. Any other may not join two groups."""
-    if not len(links.weights):
-        return links
-    linked = links.matrix(count).astype(bool)
-    in_triangle = np.concatenate(
-        [
-            (linked[some[:, 0]] * linked[some[:, 1]]).sum(axis=1) > 0
-            for some in np.array_split(links.ends, 1 + len(links.ends) // 100_000)
-        ]
-    )
-    firm = in_triangle | (links.weights >= 2 * options.inliers)
+    linked, firm = links.matrix(count).sorted_indices(), links.weights >= 2 * options.inliers
+    firm[~firm] = _in_triangles(linked.indptr, linked.indices, links.ends[~firm])
     labels = components(links.ends[firm], count)
     bridge = (np.bincount(labels)[labels[links.ends]] >= _SIZEABLE).all(axis=1)
     return links.where(firm | (~bridge & (links.weights >= options.inliers)))
 
 
 def _with_adoptions(links: Links, hints: Links, count: int, options: GroupOptions) -> Links:
-    """Link each lone image to a group, if that has most of its `hints` and they add up.
-
-    A hint is a fit too weak or too doubtful to count alone, as on a façade of identical arches.
-    """
+    """Link each lone image to a group, if that has most of its `hints` and they add up."""
     labels = components(links.ends, count)
     sizes = np.bincount(labels)
     lone, other = np.concatenate([hints.ends, hints.ends[:, ::-1]]).T
@@ -158,6 +151,18 @@ def _across_collages(graph: Adjacency, prints: Array, usable: Array, ends: Array
             )
             if min(sizes[label], sizes[main]) >= 2 and both < _COLLAGE_OVERLAP * min(each):
                 flags[edges[labels == label]] = True
+    return flags
+
+
+@kernel
+def _in_triangles(starts: Array, indices: Array, ends: Array) -> Array:
+    flags = np.zeros(len(ends), np.bool_)
+    for link in range(len(ends)):
+        a, b = ends[link, 0], ends[link, 1]
+        i, j = starts[a], starts[b]
+        while i < starts[a + 1] and j < starts[b + 1] and indices[i] != indices[j]:
+            i, j = (i + 1, j) if indices[i] < indices[j] else (i, j + 1)
+        flags[link] = i < starts[a + 1] and j < starts[b + 1]
     return flags
 
 

@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils, event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -18,6 +20,15 @@ Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's own imports its whole compiler before it loads, which is a third of a search."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 def kernel(function: Function) -> Function:
@@ -29,7 +40,7 @@ def kernel(function: Function) -> Function:
         no_cfunc_wrapper=True,
     )(function)
     try:
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     except RuntimeError:
         _Announcer.message = (
             "Compiling kernels for this processor. No cache folder is writable, so this recurs: "

@@ -28,14 +28,14 @@ class Overlays(NamedTuple):
     edges: Array  # (edges,) bool: whether each rests on one
 
 
-def find_overlays(graph: Adjacency, prints: Array, shapes: Array, features: Array) -> Overlays:
+def find_overlays(graph: Adjacency, shapes: Array, features: Array) -> Overlays:
     """`shapes`, (ids, 2), are widths and heights over the longer side; `features` are counts.
 
     The edges that no overlay could have made give provisional scenes. A region through which an
     image is linked to many other such scenes is an overlay, as is one that recurs at the same
     place in many images of any other scene. So is whatever matches an overlay.
     """
-    ends = edge_ends(graph)
+    ends, prints = edge_ends(graph), footprints(graph.starts, graph.points)
     inner = _middles(shapes)[ends]
     share = _cells(prints) / (256 * shapes[ends].prod(axis=2))
     central = _cells(prints & inner) / _cells(inner).clip(1)

@@ -10,8 +10,11 @@ _NEIGHBOURS = 2  # that every image gets
 _PAIRS_AN_IMAGE = 3  # that a group may have, if its tree and its loops need no more
 
 
-def choose_pairs(links: Links, tree: Forest) -> list[tuple[int, int]]:
-    """Every tree edge, the links that close long loops, and each image's best neighbours."""
+def choose_pairs(links: Links, tree: Forest, hints: Links) -> list[tuple[int, int]]:
+    """Every tree edge, the links that close long loops, and each image's best neighbours.
+
+    Where there is room, `hints` follow: a matcher that tries harder may make something of them.
+    """
     chosen: defaultdict[int, set[int]] = defaultdict(set)
     room = _PAIRS_AN_IMAGE * np.bincount(tree.centre)
 
@@ -34,10 +37,17 @@ def choose_pairs(links: Links, tree: Forest) -> list[tuple[int, int]]:
             add(a, b)
     # Along a walk the best neighbours are the next frames, however well its end meets its start.
     for a, b in ordered:
-        if b not in chosen[a] and not _meet(within_two(a), within_two(b), chosen):
+        near = b in chosen[a] or not chosen[a].isdisjoint(chosen[b])
+        if not near and not _meet(within_two(a), within_two(b), chosen):
             add(a, b)
     for a, b in (ordered[number] for number in np.argsort(ranks, kind="stable")):
         if room[tree.centre[a]] > 0:
+            add(a, b)
+    sizes = np.bincount(tree.centre)[tree.centre]
+    for pair in hints.ends[np.argsort(-hints.weights, kind="stable")].tolist():
+        a, b = sorted(pair, key=sizes.__getitem__)
+        likely = tree.centre[a] == tree.centre[b] or sizes[a] == 1 < sizes[b]
+        if likely and room[tree.centre[a]] > 0:
             add(a, b)
     return sorted((a, b) for a, others in chosen.items() for b in others if a < b)
 

@@ -24,10 +24,10 @@ def learn_reduction(vectors: Array, dimensions: int, whitening: float = 0) -> Re
     Too few vectors cannot give so many axes. Their own span is then kept, uncentred, and random
     axes make up the number, so that images added later are still told apart.
     """
-    from sklearn.utils.extmath import randomized_svd  # searching must not load scikit-learn
-
     length = vectors.shape[1]
     if len(vectors) > dimensions and length >= dimensions:
+        from sklearn.utils.extmath import randomized_svd  # searching must not load scikit-learn
+
         mean = vectors.mean(axis=0)
         _, spreads, axes = randomized_svd(vectors - mean, dimensions, n_iter=2, random_state=0)
         scales = (spreads / max(spreads[0], 1e-9)).clip(0.01) ** -whitening

@@ -51,14 +51,15 @@ def _gains(
     where: Output,
 ) -> None:
     directory, graph = Directory(store, where), read_record(store.arrays(adjacency), Adjacency)
-    lengths = Lengths(store.arrays(idf)["idf"])
+    lengths, overlay = Lengths(store.arrays(idf)["idf"]), store.arrays(adjacency)["overlays.edges"]
     placed = lru_cache(2048)(directory.placed)
     shape = lru_cache(2048)(lambda image: np.divide(size := directory.size(image), max(size)))
     ids = [i for shard in block for i in shard.features.summary["ids"] if directory.alive[i]]
     rows, norms = [np.empty((0, 3), np.uint64)], np.zeros((len(ids), 2), np.float32)
     for number, image in enumerate(ids):
-        span = slice(*graph.first[image : image + 2])
-        if span.start == span.stop:
+        span = np.arange(*graph.first[image : image + 2])
+        span = span[~overlay[graph.edge[span] >> 1]]
+        if not len(span):
             norms[number] = lengths.norms([placed(image)], np.array([EVERY_CELL]))
             continue
         others, which = np.unique(graph.neighbour[span], return_inverse=True)

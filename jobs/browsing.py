@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import IO, Any
@@ -49,6 +50,14 @@ def original(snapshot: Snapshot, image: Indexed) -> IO[bytes] | None:
     return file
 
 
+def is_missing(snapshot: Snapshot, image: Indexed) -> bool:
+    """Whether its original is known to be gone, without fetching anything."""
+    if locations.is_remote(locate(snapshot.images_root, image.path)):
+        return False
+    with original(snapshot, image) or nullcontext() as file:
+        return file is None
+
+
 def view(file: IO[bytes], side: int = VIEW_SIDE) -> tuple[bytes, tuple[int, int]]:
     """An image file as an upright JPEG that any browser shows, and its full size."""
     picture = pictures.decode(file, lambda *size: min(1, side / max(size)))
@@ -57,12 +66,10 @@ def view(file: IO[bytes], side: int = VIEW_SIDE) -> tuple[bytes, tuple[int, int]
 
 def picture(snapshot: Snapshot, image: Indexed, large: bool) -> bytes:
     """A JPEG: the thumbnail, which also serves for a `large` view of a missing original."""
-    try:
+    with suppress(CbirError, OSError):
         if large and (file := original(snapshot, image)):
             with file:
                 return view(file)[0]
-    except (CbirError, OSError):
-        pass
     return snapshot.directory.thumbnail(image.id)
 
 
@@ -74,10 +81,14 @@ class Shelves:
 
     @cached_property
     def _paths(self) -> list[tuple[str, str]]:
-        return sorted((_folded(path), path) for path in self.snapshot.directory.ids)
+        directory = self.snapshot.directory
+        return sorted(
+            (_folded("\n".join(map(str, [path, *directory.columns(image).values()]))), path)
+            for path, image in directory.ids.items()
+        )
 
     def paths(self, containing: str) -> list[str]:
-        """In any letter case, and however their accents are composed."""
+        """Those with some text in their path or columns, whatever its case and composition."""
         wanted = _folded(containing)
         return [path for folded, path in self._paths if wanted in folded]
 

@@ -57,7 +57,8 @@ class Collection:
 
     def picture(self, image: int | str, large: bool = False) -> bytes:
         """An upright JPEG: the thumbnail, or a `large` view if the original is there."""
-        return browsing.picture(self.snapshot, self.image(image), large)
+        snapshot = self.snapshot
+        return browsing.picture(snapshot, browsing.indexed(snapshot, image), large)
 
     def refresh(self) -> bool:
         """Move on to the latest complete build. Returns whether that was a change."""
@@ -128,7 +129,8 @@ class Collection:
         """The points that agree between a query and an indexed image: rows of x, y in each."""
         snapshot = self.snapshot
         snapshot.require_local_features("Comparing points")
-        return correspondences(snapshot, Query(snapshot, image, box), self.image(other).id, mirror)
+        query, theirs = Query(snapshot, image, box), browsing.indexed(snapshot, other)
+        return correspondences(snapshot, query, theirs.id, mirror)
 
     def groups(self, level: str = "verified") -> list[scenes.Group]:
         """The scenes, largest first, at the level "verified", "fine" or "coarse"."""

@@ -3,42 +3,31 @@
 Each image, and its mirror image, is searched for on the cluster. Nothing is written or deleted.
 """
 
-import io
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import cv2
 import numpy as np
-from PIL import Image
 
 from cbir.cluster.progress import Progress
 from cbir.cluster.runner import Piece, Runner
-from cbir.copies import SAME_BYTES, UNEDITED, Likeness, Small, frames_agree, likeness
+from cbir.copies import SAME_BYTES, UNEDITED, Likeness, likeness
 from cbir.errors import CbirError
-from cbir.features import Features, mirrored, pack_frames, unpack_frames
 from cbir.jit import Array
-from cbir.jobs.extract import extract_files
-from cbir.jobs.methods import asmk_ranking
 from cbir.jobs.preflight import connector, listed
+from cbir.jobs.probing import Probe, probe_all, stored_small
 from cbir.jobs.snapshot import Snapshot
 from cbir.jobs.tasks import runs
-from cbir.jobs.wording import amount
+from cbir.jobs.wording import amount, printable
 from cbir.storage.catalogue import Entry
 from cbir.storage.locations import Place
-from cbir.storage.shards import Extracted
-from cbir.storage.store import Store
-from cbir.verification import Verifier, View
 
 if TYPE_CHECKING:
     from distributed import Client
 
-_LEAST_FEATURES = 20
-_PROBE_FEATURES = 500  # the coarsest, which outlast shrinking and compression
-_CANDIDATES, _PATHS = 12, 3
 _IMAGES_A_TASK = 64
 
 
@@ -47,6 +36,7 @@ class Copy:
     path: str
     kind: str  # its most marked difference from the set's first image
     overlap: float  # the share of that image which it shows
+    same_as: str | None = None  # an earlier copy in the set that has the same bytes
 
 
 @dataclass(frozen=True)
@@ -66,15 +56,6 @@ class Duplicates(NamedTuple):
     sets: list[DuplicateSet]
     unjudged: list[str]  # with too few features: only their byte-for-byte copies are found
     unreadable: list[str]
-
-
-class _Probe(NamedTuple):
-    """What was found for one image."""
-
-    id: int
-    checksum: str
-    judged: bool
-    copies: list[tuple[int, Array, Likeness]]  # each with the transform to it
 
 
 def duplicates(
@@ -98,9 +79,7 @@ def duplicates(
         else []
     )
     given: Sequence[Any] = entries or ours
-    probe = partial(
-        _probe_all, snapshot.store, snapshot.manifest, listing.root if listing else None
-    )
+    probe = partial(probe_all, snapshot.store, snapshot.manifest, listing.root if listing else None)
     pieces = [Piece(partial(probe, run), len(run)) for run in runs(given, _IMAGES_A_TASK)]
     connect = connector(client, cluster, workers, snapshot.store, listing, reporter)
     with closing(Runner(connect, reporter)) as runner:
@@ -123,63 +102,17 @@ def duplicates(
         sorted(name(probe.id) for probe in probes.values() if not probe.judged),
         [entry.path for entry in entries if entry.id not in probes],
     )
-    reporter.say(f"{amount(len(found.unjudged), 'image')} had too few features to judge.")
+    unjudged = amount(len(found.unjudged), "image") if found.unjudged else "No image"
+    reporter.say(f"{unjudged} had too few features to judge.")
     if found.unreadable:
-        reporter.say(f"{amount(len(found.unreadable), 'file')} could not be read as images.")
+        first = printable(found.unreadable[0])
+        reporter.say(f"{amount(len(found.unreadable), 'file')} could not be read, such as {first}")
     return found
-
-
-def _small(thumbnail: bytes, size: tuple[int, int]) -> Small:
-    return Small(
-        np.asarray(Image.open(io.BytesIO(thumbnail), formats=["JPEG"]).convert("RGB")), size
-    )
-
-
-def _stored(snapshot: Snapshot, image: int) -> Small:
-    return _small(snapshot.directory.thumbnail(image), snapshot.directory.size(image))
-
-
-def _probe_all(store: Store, manifest: Any, root: str | None, given: Sequence[Any]) -> list[_Probe]:
-    """Of the files given as entries under `root` or, with no root, of the collection's own ids."""
-    cv2.setNumThreads(1)
-    snapshot = Snapshot(store, manifest)
-    if root is None:
-        images = (reader.extracted(row) for reader, row in map(snapshot.directory.home, given))
-        return [_probe(snapshot, image, image.id) for image in images]
-    loaded = extract_files(root, given, snapshot.options.extract)
-    return [_probe(snapshot, image, -1) for image, _ in loaded if isinstance(image, Extracted)]
-
-
-def _probe(snapshot: Snapshot, image: Extracted, itself: int) -> _Probe:
-    judged, copies = len(image.frames) >= _LEAST_FEATURES, {}
-    small, size = cache(partial(_small, image.thumbnail, image.size)), snapshot.directory.size
-    for other, transform in _alignments(snapshot, image, itself) if judged else ():
-        if other in copies or not frames_agree(image.size, size(other), transform):
-            continue
-        if alike := likeness(small(), _stored(snapshot, other), transform):
-            copies[other] = other, transform, alike
-    return _Probe(image.id, image.checksum, judged, list(copies.values()))
-
-
-def _alignments(snapshot: Snapshot, image: Extracted, itself: int) -> Iterator[tuple[int, Array]]:
-    width, side = image.working_size[0], float(max(image.working_size))
-    coarsest = np.argsort(image.frames[:, 2], kind="stable")[-_PROBE_FEATURES:]
-    plain = Features(unpack_frames(image.frames, side), image.descriptors).take(coarsest)
-    flipped = mirrored(plain, width, snapshot.options.extract.upright)
-    flip = np.array([[-1, 0, width / side], [0, 1, 0], [0, 0, 1]])
-    for features, first in ((plain, np.eye(3)), (flipped, flip)):
-        residuals = snapshot.vocabulary.quantise(features.descriptors, _PATHS).residuals()
-        verifier = Verifier(View(pack_frames(features.frames, side), residuals.each(), side))
-        for other in asmk_ranking(snapshot, residuals.summed(), _CANDIDATES).images.tolist():
-            if other != itself and (
-                fit := next(verifier.fits(snapshot.directory.view(other)), None)
-            ):
-                yield other, fit.exact_transform @ first
 
 
 def _across(
     snapshot: Snapshot,
-    probes: dict[int, _Probe],
+    probes: dict[int, Probe],
     by_bytes: dict[str, list[int]],
     entries: list[Entry],
 ) -> Iterator[DuplicateSet]:
@@ -191,10 +124,10 @@ def _across(
 
 
 def _within(
-    snapshot: Snapshot, probes: dict[int, _Probe], by_bytes: dict[str, list[int]]
+    snapshot: Snapshot, probes: dict[int, Probe], by_bytes: dict[str, list[int]]
 ) -> Iterator[DuplicateSet]:
     """Largest first, each image takes the free ones that are copies of it, and not of a copy."""
-    directory, stored = snapshot.directory, lru_cache(256)(partial(_stored, snapshot))
+    directory, stored = snapshot.directory, lru_cache(256)(partial(stored_small, snapshot))
     near: defaultdict[int, dict[int, Array]] = defaultdict(dict)
     for probe in probes.values():
         twin = by_bytes[probe.checksum][0]
@@ -210,7 +143,8 @@ def _within(
 
     def alike(first: int, other: int, transform: Array) -> Likeness | None:
         same = probes[other].checksum == probes[first].checksum
-        return SAME_BYTES if same else likeness(stored(first), stored(other), transform)
+        known = SAME_BYTES if same else {n: how for n, _, how in probes[first].copies}.get(other)
+        return known or likeness(stored(first), stored(other), transform)
 
     taken: set[int] = set()
     for first in (image for image in sorted(near, key=precedence) if image not in taken):
@@ -228,5 +162,10 @@ def _within(
 
 
 def _copies(snapshot: Snapshot, found: dict[int, Likeness]) -> tuple[Copy, ...]:
-    copies = (Copy(snapshot.directory.path(image), *alike) for image, alike in found.items())
-    return tuple(sorted(copies, key=lambda copy: copy.path))
+    directory, copies = snapshot.directory, []
+    firsts: dict[str, str] = {}
+    for path, image in sorted((directory.path(image), image) for image in found):
+        twin = firsts.setdefault(directory.checksum(image), path)
+        plain = twin == path or found[image] == SAME_BYTES
+        copies.append(Copy(path, *found[image], None if plain else twin))
+    return tuple(copies)

@@ -23,6 +23,8 @@ def export(snapshot: Snapshot, what: str, path: locations.Place, overwrite: bool
     """Returns anything that the user should be told."""
     notes: list[str] = []
     write = EXPORTS[one_of(what, EXPORTS, "export")]
+    if what != "groups" and Path(path).suffix.lower() == ".csv":
+        raise UsageError(f"Of the exports, only groups can be a CSV file; {what} cannot.")
     if os.path.lexists(path) and not overwrite:
         raise UsageError(f"{os.fspath(path)} exists. Name another file, or pass --overwrite.")
     try:

@@ -1,6 +1,7 @@
 """Exports for 3D reconstruction: pairs to match, lists of groups, edges and correspondences."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from pathlib import Path
@@ -11,50 +12,67 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from cbir.errors import UsageError
 from cbir.graph import edge_ends
 from cbir.grouping import Links
 from cbir.jobs import scenes
 from cbir.jobs.graph import verifier_of
 from cbir.jobs.snapshot import Snapshot
+from cbir.jobs.wording import amount
 from cbir.pairing import choose_pairs
-from cbir.storage import locations
+from cbir.storage import formats, locations
 from cbir.storage.listing import locate
+from cbir.storage.outputs import digest
 from cbir.storage.records import read_record
 from cbir.storage.writing import path_cell, replacing, spreadsheet, utf8
 
 _IMAGE = {"image": pa.string(), "width": pa.int32(), "height": pa.int32(), "orientation": pa.int8()}
 _ENDS = {f"{name}{end}": kind for end in (1, 2) for name, kind in _IMAGE.items()}
+_UNFIT = re.compile(r" |://|^(#|/|\.\./)")
+_NOT_FOR_COLMAP = (".heic", ".heif", ".avif", ".qoi")
+_OUR_LINKS = ".cbir-links"  # marks a folder that an export made, and so may change
 _ROWS = 2000  # written at a time
 
 
-def _links(snapshot: Snapshot) -> Links:
-    return read_record(snapshot.groups, Links, "links.")
+def _links(snapshot: Snapshot, kind: str = "links") -> Links:
+    return read_record(snapshot.groups, Links, f"{kind}.")
 
 
 def _namer(snapshot: Snapshot, links: Path, notes: list[str]) -> Callable[[str], str]:
     """Names as COLMAP's lists can carry them. If any cannot be, all get links in a folder."""
     paths, root = snapshot.directory.ids, snapshot.images_root
-
-    def is_safe(path: str) -> bool:
-        odd = " " in path or "://" in path or path.startswith(("#", "/", "../"))
-        return path.isprintable() and not odd
-
-    def safe(path: str) -> str:
-        plain = is_safe(path) and "%" not in path
-        return path if plain else quote(os.fsencode(path), safe="").replace("..", ".%2E")
-
-    if all(map(is_safe, paths)):
+    if odd := [path for path in paths if formats.extension(path) in _NOT_FOR_COLMAP]:
+        notes.append(f"COLMAP may not read {amount(len(odd), 'image')}, such as {odd[0]!r}.")
+    if not any(_UNFIT.search(path) or not path.isprintable() for path in paths):
         return str
+    if links.exists() and not (links / _OUR_LINKS).exists():
+        raise UsageError(f"This export needs a folder of links, but {links} is something else.")
+    links.mkdir(exist_ok=True)
+    (links / _OUR_LINKS).touch()
+    for stale in [link for link in links.rglob("*") if link.is_symlink()]:
+        stale.unlink()
     for path in paths:
-        link = links / safe(path)
+        link = links / _safe(path)
         link.parent.mkdir(parents=True, exist_ok=True)
-        if link.is_symlink():
-            link.unlink()
         link.symlink_to(locate(root, path))
     notes.append(f"Some names do not fit this format. Give COLMAP {links} as its image folder.")
     if locations.is_remote(root):
         notes.append("Its links name URLs: download the images, and point the links at them.")
-    return safe
+    return _safe
+
+
+def _safe(path: str) -> str:
+    """No two paths get the same name."""
+
+    def escaped(letter: str) -> str:
+        fits = letter.isprintable() and letter not in " #%"
+        return letter if fits else quote(os.fsencode(letter))
+
+    def part(name: str) -> str:
+        name = {"": "%", ".": "%2E", "..": "%2E%2E"}.get(name) or "".join(map(escaped, name))
+        return name if len(name.encode()) < 250 else f"%%{digest(name)}{name[-5:]}"
+
+    return "/".join(map(part, path.split("/")))
 
 
 def _write_lines(path: Path, lines: Iterable[str]) -> None:
@@ -63,9 +81,9 @@ def _write_lines(path: Path, lines: Iterable[str]) -> None:
 
 
 def pairs(snapshot: Snapshot, path: Path, notes: list[str]) -> None:
-    chosen = choose_pairs(_links(snapshot), snapshot.forest("verified"))
+    chosen = choose_pairs(_links(snapshot), snapshot.forest("verified"), _links(snapshot, "hints"))
     name, of = (
-        _namer(snapshot, path.with_name(f"{path.stem}-images"), notes),
+        _namer(snapshot, path.with_name(f"{path.stem}-links"), notes),
         snapshot.directory.path,
     )
     _write_lines(path, (f"{name(of(a))} {name(of(b))}" for a, b in chosen))
@@ -79,7 +97,7 @@ def groups(snapshot: Snapshot, path: Path, notes: list[str]) -> None:
             file.write(spreadsheet([("group", "path"), *rows]))
         return
     path.mkdir(exist_ok=True)
-    name = _namer(snapshot, path / "images", notes)
+    name = _namer(snapshot, path / "links", notes)
     for stale in path.glob("group-[0-9][0-9][0-9][0-9]*.txt"):
         stale.unlink()
     for number, group in found:

@@ -12,16 +12,16 @@ import numpy as np
 
 from cbir import asmk
 from cbir.area_ratio import survivors
-from cbir.families import varied
+from cbir.families import merged, varied
 from cbir.graph import Pairs, adjacency, edge_of, edges_of
 from cbir.jobs.index import removed_ids, with_words_only
 from cbir.jobs.tasks import Build, Task, image_count, key_of, runs, task
 from cbir.options import GraphOptions
-from cbir.ranking import best
+from cbir.overlays import find_overlays
 from cbir.storage.directory import Directory
 from cbir.storage.edges import read_edges, write_edges
 from cbir.storage.outputs import Output, digest
-from cbir.storage.records import read_record, read_vocabulary, write_record
+from cbir.storage.records import prefixed, read_record, read_vocabulary, write_record
 from cbir.storage.shards import Shard, ShardReader
 from cbir.storage.store import Store
 from cbir.verification import Verifier
@@ -91,7 +91,7 @@ def _retrieve(
     readers = [ShardReader(store, shard) for shard in block]
     queries = np.concatenate([reader.ids for reader in readers])
     found = np.zeros((len(queries), options.candidates), np.int32)
-    scores = np.zeros(found.shape, np.float32)
+    scores, leading = np.zeros(found.shape, np.float32), np.zeros(found.shape, bool)
     words = (reader.summed(row) for reader in readers for row in range(len(reader.ids)))
     for row, (image, query) in enumerate(zip(queries.tolist(), words, strict=True)):
         query = asmk.within_budget(query, idf, images, options.postings)
@@ -100,7 +100,8 @@ def _retrieve(
             similarity[numbers[image]] = 0
         chosen, similarity = varied(similarity, arrays["leaders"], options.candidates)
         found[row, : len(chosen)], scores[row, : len(chosen)] = ids[chosen], similarity
-    write_record(folder, queries=queries, found=found, scores=scores)
+        leading[row, : len(chosen)] = arrays["leaders"][chosen] == chosen
+    write_record(folder, queries=queries, found=found, scores=scores, leading=leading)
 
 
 def _verify(
@@ -118,13 +119,13 @@ def _verify(
     reader, others = ShardReader(store, shard), Directory(store, directory)
     vocabulary, parts = read_vocabulary(store, model), [store.arrays(c) for c in candidates]
     rows = np.isin(parts[0]["queries"], reader.ids)
-    found, scores = (
-        np.hstack([part[name][rows] for part in parts]) for name in ("found", "scores")
+    found, scores, leading = (
+        np.hstack([part[name][rows] for part in parts]) for name in ("found", "scores", "leading")
     )
     rows_of_pairs, fits = [], []
     for row, image in enumerate(reader.ids.tolist()):
         verifier = verifier_of(vocabulary, reader, row)
-        ranking = best(found[row], scores[row], options.candidates)
+        ranking = merged(found[row], scores[row], leading[row], options.candidates)
         for other, similarity in zip(*(part.tolist() for part in ranking), strict=True):
             tentative = verifier.tentative(others.view(other))
             counts = len(tentative.distances), np.count_nonzero(survivors(tentative.matches))
@@ -157,6 +158,11 @@ def _link(
     *,
     directory: Output,
 ) -> dict[str, Any]:
-    linked = adjacency(read_edges(store, edges), Directory(store, directory).alive)
-    write_record(folder, linked)
+    ids = Directory(store, directory)
+    linked = adjacency(read_edges(store, edges), ids.alive)
+    shapes, features = np.ones((count, 2)), np.zeros(count)
+    for shard in ids.readers():
+        shapes[shard.ids] = shard.sizes / shard.sizes.max(axis=1, keepdims=True)
+        features[shard.ids] = shard.counts
+    write_record(folder, linked, **prefixed("overlays.", find_overlays(linked, shapes, features)))
     return {"edges": len(linked.inliers)}

@@ -8,7 +8,7 @@ from cbir.storage.writing import path_cell, spreadsheet
 
 Match = Literal["verified", "linked"]
 Region = tuple[tuple[float, float], ...]
-_OPTIONAL = ("columns", "via")
+_OPTIONAL = ("columns", "via", "mirrored")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Hit:
             in pixels of the full-size, upright image. They may lie outside it.
         columns: Its row of the list that the collection was built from, if any.
         via: For a linked match, the images that led to it, starting from a verified one.
+        mirrored: Whether it matches the query's mirror image.
     """
 
     path: str
@@ -34,6 +35,7 @@ class Hit:
     region: Region | None = None
     columns: dict[str, Any] = field(default_factory=dict, hash=False)
     via: tuple[str, ...] = ()
+    mirrored: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value or key not in _OPTIONAL}

@@ -61,9 +61,8 @@ def verify(snapshot: Snapshot, query: Query, images: Array) -> dict[int, Fit]:
         return {}
     verifier, fits = Verifier(query.view), {}
     for image in images.tolist():
-        view = snapshot.directory.view(image)
-        for fit in verifier.fits(view):
-            if not snapshot.on_overlay(image, fit) or _is_sought(query, fit, len(view.frames)):
+        for fit in verifier.fits(snapshot.directory.view(image)):
+            if not snapshot.on_overlay(image, fit) or _is_sought(query, fit):
                 fits[image] = fit
                 break
     return fits
@@ -79,12 +78,14 @@ def correspondences(snapshot: Snapshot, query: Query, image: int, mirror: bool) 
     return best
 
 
-def _is_sought(query: Query, fit: Fit, their_features: int) -> bool:
-    """Whether the query is about the overlay that a fit rests on, and does not merely carry it."""
-    features = len(query.features.frames)
+def _is_sought(query: Query, fit: Fit) -> bool:
+    """Whether the query is about the overlay that a fit rests on, and does not merely carry it.
+
+    It is if the overlay fills much of a small box, or of a picture of just that part of the other.
+    """
     extent, box = (np.prod(corners[2:] - corners[:2]) for corners in (fit.extent, query.bounds))
-    narrow = query.share < 0.5 or features < their_features / 4
-    return bool(fit.inliers >= features / 3 or (narrow and extent >= box / 4))
+    narrow = query.share < 0.5 or box * abs(np.linalg.det(fit.transform)) < 0.25
+    return bool(fit.inliers >= len(query.features.frames) / 3 or (narrow and extent >= box / 4))
 
 
 def _follow(snapshot: Snapshot, query: Query, fits: dict[int, Fit]) -> Reached:
@@ -148,8 +149,10 @@ def _hits(
             match, corners = "linked", project(reached.transforms[links[image]], query.corners)
             via = [directory.path(earlier) for earlier in reached.chain(links[image])]
         if match:
-            region = tuple(map(tuple, (corners * max(directory.size(image))).round(1).tolist()))
+            pixels = (corners * max(directory.size(image))).round(1) + 0.0  # never -0.0
+            region = tuple(map(tuple, pixels.tolist()))
+        flipped = bool(match and query.corners[0, 0] > query.corners[1, 0])
         score, inliers = float(f"{scores[image]:.7g}"), fit.inliers if fit else 0
         path, columns = directory.path(image), directory.columns(image)
-        hits.append(Hit(path, score, match, inliers, region, columns, tuple(via)))
+        hits.append(Hit(path, score, match, inliers, region, columns, tuple(via), flipped))
     return tuple(hits)

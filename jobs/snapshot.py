@@ -111,7 +111,7 @@ class Snapshot:
     def require_local_features(self, purpose: str) -> None:
         if self.options.vectors.only:
             raise UsageError(
-                f"{purpose} needs local features, and {self.store} is compact. "
+                f"{purpose} needs more than vectors, and {self.store} is compact. "
                 "Build it again with --set vectors.only=false."
             )
 
@@ -127,7 +127,7 @@ class Snapshot:
 
     @cached_property
     def overlays(self) -> Overlays:
-        return read_record(self.groups, Overlays, "overlays.")
+        return read_record(self._arrays("adjacency"), Overlays, "overlays.")
 
     def on_overlay(self, image: int, fit: Fit) -> bool:
         region = self.overlays.regions[image]

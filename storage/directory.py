@@ -84,11 +84,17 @@ class Directory:
     def home(self, image: int) -> tuple[ShardReader, int]:
         """The shard that holds an image, and its row there."""
         number, row = self._arrays["homes"][image].tolist()
+        return self._reader(number), row
+
+    def readers(self) -> list[ShardReader]:
+        return [*map(self._reader, range(len(self._arrays["shards_starts"]) - 1))]
+
+    def _reader(self, number: int) -> ShardReader:
         if number not in self._readers:
             record = json.loads(self._text("shards", number))
             shard = Shard(**{role: Output.from_json(o) for role, o in record.items() if o})
             self._readers[number] = ShardReader(self._store, shard)
-        return self._readers[number], row
+        return self._readers[number]
 
     def _ask(self, question: Callable[[ShardReader, int], Answer], image: int) -> Answer:
         return question(*self.home(image))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from copy import copy
 from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -38,7 +39,7 @@ class Service:
 
     def __init__(self, collection: Collection) -> None:
         self.collection, self.uploads = collection, Uploads()
-        self.duplicates, self._of = DuplicatesJob(collection), collection.snapshot
+        self.duplicates = DuplicatesJob(copy(collection))
         self._looked = time.monotonic()
         # More searches at once than cores would only cost memory.
         self._pool = ThreadPoolExecutor(cv2.getNumberOfCPUs())
@@ -46,13 +47,19 @@ class Service:
     async def compute(self, work: Callable[..., Item], *arguments: Any) -> Item:
         return await asyncio.wrap_future(self._pool.submit(work, *arguments))
 
-    async def keep_up(self) -> None:
+    async def current(self) -> "Service":
+        """With the latest build, which it keeps to even if another finishes during a request."""
         if time.monotonic() - self._looked > _REFRESH_SECONDS:
             self._looked = time.monotonic()
             with suppress(CbirError):  # what is open still answers
                 await asyncio.to_thread(self.collection.refresh)
-        if self._of is not self.collection.snapshot:
-            self.duplicates, self._of = DuplicatesJob(self.collection), self.collection.snapshot
+        collection = copy(self.collection)
+        if self.duplicates.collection.snapshot is not collection.snapshot:
+            self.duplicates.outdated = True
+            self.duplicates = DuplicatesJob(copy(collection))
+        pinned = copy(self)
+        pinned.collection = collection
+        return pinned
 
     def source(self, image: str) -> Indexed | bytes:
         if image.startswith("u"):
@@ -67,8 +74,7 @@ class Service:
 
 async def _service(request: Request) -> Service:
     service: Service = request.app.state.service
-    await service.keep_up()
-    return service
+    return await service.current()
 
 
 async def _page(
@@ -115,7 +121,8 @@ def images(service: Served, page: Page, filter: str = "") -> Response:
 async def image(service: Served, image: str) -> Response:
     source = service.source(image)
     if isinstance(source, Indexed):
-        return answer(vars(source))
+        missing = browsing.is_missing(service.collection.snapshot, source)
+        return answer(vars(source) | {"missing": missing})
     _, (width, height) = await service.compute(browsing.view, io.BytesIO(source), 256)
     return answer({"id": image, "path": None, "width": width, "height": height, "columns": {}})
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 class DuplicatesJob:
     def __init__(self, collection: Collection) -> None:
-        self._collection = collection
+        self.collection, self.outdated = collection, False
         self.found: Duplicates | None = None
         self.state: dict[str, Any] = {"state": "idle"}
 
@@ -23,11 +23,13 @@ class DuplicatesJob:
             Thread(target=self._run, daemon=True).start()
 
     def _advance(self, done: int) -> None:
+        if self.outdated:
+            raise CbirError("The collection has changed.")
         self.state = {"state": "running", "done": done}
 
     def _run(self) -> None:
         try:
-            self.found = self._collection.duplicates(progress=self._advance)
+            self.found = self.collection.duplicates(progress=self._advance)
             self.state = {"state": "done", "unjudged": len(self.found.unjudged)}
         except Exception as error:
             if not isinstance(error, CbirError):

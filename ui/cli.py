@@ -1,6 +1,7 @@
 """The `cbir` command's arguments. Nothing heavy is imported until a command runs."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -176,6 +177,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"cbir: Interrupted.{kept}", file=sys.stderr)
         return 130
     return status
+
+
+def run() -> NoReturn:
+    """As a process. Collecting garbage while modules load, or at the end, only costs time."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def complain(error: Exception) -> int:

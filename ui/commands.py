@@ -133,6 +133,7 @@ def export(arguments: Namespace) -> int:
     collection = cbir.open(arguments.workspace)
     for note in collection.export(arguments.what, arguments.file, arguments.overwrite):
         print(note, file=sys.stderr)
+    print(f"Wrote {printable(arguments.file)}", file=sys.stderr)
     return 0
 
 

@@ -38,6 +38,7 @@ def _hit(rank: int, hit: Hit) -> str:
         xs, ys = zip(*hit.region, strict=True)
         box = ",".join(str(round(v)) for v in (min(xs), min(ys), max(xs), max(ys)))
         state = f"verified, {hit.inliers:,} inliers" if hit.match == "verified" else "linked"
+        state += ", mirrored" * hit.mirrored
         facts = f"{state:<24} at {box:<20}"
     else:
         facts = f"score {hit.score:<8.3g}"
@@ -48,13 +49,14 @@ def _hit(rank: int, hit: Hit) -> str:
 def group(number: int, found: "Group") -> Iterator[str]:
     yield f"Group {number}: {len(found.images):,} images, centred on {printable(found.centre)}"
     for parent, image, weight in found.tree:
-        yield printable(f"  {image}  joined to {parent} ({weight:g})")
+        yield printable(f"  {image}  joined to {parent} (strength {weight:g})")
 
 
 def duplicates(found: "DuplicateSet") -> Iterator[str]:
     yield printable(found.first)
     for copy in found.copies:
-        yield f"  {copy.kind:<13}{copy.overlap:>5.0%}  {printable(copy.path)}"
+        twin = f"  (the same bytes as {copy.same_as})" if copy.same_as else ""
+        yield printable(f"  {copy.kind:<13}{copy.overlap:>5.0%}  {copy.path}{twin}")
 
 
 def info(facts: dict[str, Any]) -> Iterator[str]:

@@ -32,7 +32,7 @@ def test_the_forest_is_what_the_papers_growing_gives(seed):
         left = {pair: weight for pair, weight in left.items() if not pair & inside}
     forest = grouping.forest(links, 30)
     assert {frozenset((i, p)) for i, p in enumerate(forest.parent.tolist()) if p >= 0} == grown
-    assert grown <= set(map(frozenset, choose_pairs(links, forest)))
+    assert grown <= set(map(frozenset, choose_pairs(links, forest, links)))
 
 
 def groups_from(edges, doubtful=()):
@@ -42,7 +42,8 @@ def groups_from(edges, doubtful=()):
     table = np.array(doubtful, np.int32).reshape(-1, 3)
     pairs = Pairs(table[:, :2], *[table[:, 2]] * 4)
     prints, usable = footprints(graph.starts, graph.points), np.ones(len(edges), bool)
-    links = grouping.verified_links(graph, prints, usable, pairs, GroupOptions())
+    hints = grouping.hints_of(graph, usable, pairs, GroupOptions())
+    links = grouping.verified_links(graph, prints, usable, hints, GroupOptions())
     centre = grouping.forest(links, 9).centre
     return sorted(np.flatnonzero(centre == c).tolist() for c, n in Counter(centre).items() if n > 1)
 

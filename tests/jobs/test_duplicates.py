@@ -36,13 +36,15 @@ def test_each_copy_has_its_kind_and_a_pan_is_no_set(edited, client):
 
 def test_other_images_are_checked_against_a_collection(edited, tmp_path, client, command):
     other = write_scenes(tmp_path / "other", [50], views=1)
-    save(other / "leak.png", leaves(2)[::-1, ::-1])
+    save(other / "leak.png", leaves(2)[40:260, 60:340])
     (other / "broken.jpg").write_bytes(b"no picture")
     workspace = edited.snapshot.store.url
     before = contents(tmp_path), contents(workspace)
     flags = "--against", other, "--cluster", client.scheduler.address, "--json"
     done = command("duplicates", workspace, *flags)
-    assert [line["images"] for line in json_lines(done.out)] == [["leak.png", "scene-2/view-0.jpg"]]
+    (line,) = json_lines(done.out)
+    assert line["images"] == ["leak.png", "scene-2/view-0.jpg"]
+    assert line["copies"][0]["kind"] == "uncropped"
     assert "1 file could not be read" in done.err
     assert (contents(tmp_path), contents(workspace)) == before
 
@@ -53,5 +55,6 @@ def test_a_mirror_image_is_found_on_request_with_its_region(preset, images, work
     assert not matched(collection, flipped)
     assert matched(collection, flipped, mirror=True) == views(2)
     hits = {hit.path: hit for hit in collection.search(flipped, (40, 60, 240, 200), mirror=True)}
+    assert hits["scene-2/view-0.jpg"].mirrored
     expected = [(360, 60), (160, 60), (160, 200), (360, 200)]
     np.testing.assert_allclose(hits["scene-2/view-0.jpg"].region, expected, atol=2)

@@ -54,6 +54,9 @@ def test_a_watermark_joins_nothing_and_is_found_by_a_box(count, tmp_path, build)
     query = tmp_path / "i/scene-1/view-0.jpg"
     assert matched(collection, query) == views(1, views_each)
     assert matched(collection, query, (260, 240, 390, 290)) == set(collection.paths)
+    gains = collection.snapshot.augmentation
+    assert len(gains.image) >= len(collection)
+    assert (gains.image // views_each == gains.neighbour // views_each).all()
     assert not matched(collection, pasted(leaves(77), leaves(500, 130, 50), 260, 240))
 
 
@@ -63,14 +66,16 @@ def test_a_collage_does_not_merge_its_scenes(images, workspace, build):
     assert {group - {"collage.jpg"} for group in found} == scenes(range(8))
 
 
-def test_near_copies_do_not_crowd_out_other_views(images, tmp_path, build):
+@pytest.mark.parametrize("segment", [10_000, 10**7])
+def test_near_copies_do_not_crowd_out_other_views(segment, images, tmp_path, build):
     """The other views have near-copies too, so that no one's candidates could lead across."""
     for view in range(2):
         original = Image.open(images / f"scene-0/view-{view}.jpg")
         for seed in range(20):
             synthetic.near_copy(original, seed).save(images / f"frame-{view}-{seed}.jpg")
     (images / "scene-0/view-2.jpg").unlink()
-    collection = build(images, tmp_path / "w", options={"graph.candidates": 16})
+    options = {"graph.candidates": 16, "index.segment_features": segment}
+    collection = build(images, tmp_path / "w", options=options)
     assert len(collection.groups()[0].images) == 42
 
 
@@ -87,15 +92,18 @@ def test_pairs_close_a_loop_of_500_frames(tmp_path, build):
 
 
 def test_odd_names_survive_every_list(images, workspace, tmp_path, build, command):
-    odd = ["=1+1.jpg", "two words.jpg", "#line\nbreak.jpg"]
+    odd = ["=1+1.jpg", "два слова " * 13 + ".jpg", "#line\nbreak.jpg"]
     for view, name in enumerate(odd):
         (images / f"scene-0/view-{view}.jpg").rename(images / name)
     collection = build(images, workspace)
     done = command("export", "pairs", workspace, tmp_path / "pairs.txt")
-    assert "pairs-images" in done.err
+    assert "pairs-links" in done.err
     pairs = [line.split(" ") for line in (tmp_path / "pairs.txt").read_text().splitlines()]
-    named = {(tmp_path / "pairs-images" / name).resolve() for a, b in pairs for name in (a, b)}
+    named = {(tmp_path / "pairs-links" / name).resolve() for a, b in pairs for name in (a, b)}
     assert named == {images / path for path in collection.paths}
+    (tmp_path / "mine-links").mkdir()
+    assert command("export", "pairs", workspace, tmp_path / "mine.txt", "--overwrite").status == 2
+    assert not list((tmp_path / "mine-links").iterdir())
     collection.export("groups", tmp_path / "lists")
     assert [len(p.read_text().split()) for p in (tmp_path / "lists").glob("*.txt")] == [3] * 8
     collection.export("groups", tmp_path / "groups.csv")
@@ -132,7 +140,7 @@ def test_colmap_reconstructs_a_scene_from_our_pairs(tmp_path, build):
     collection = build(tmp_path / "i", tmp_path / "w")
     collection.export("pairs", tmp_path / "pairs.txt")
     features = extracted(tmp_path / "i", collection.paths, tmp_path / "features.db", 1000)
-    assert registered(tmp_path / "i", features, tmp_path / "model", tmp_path / "pairs.txt") == 5
+    assert registered(tmp_path / "i", features, tmp_path / "model", tmp_path / "pairs.txt", 5) == 5
 
 
 def test_a_compact_collection_says_why_it_has_no_groups(original, tmp_path, build):

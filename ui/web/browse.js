@@ -14,7 +14,7 @@ export async function browse(parameters) {
     if (latest !== wanted) return;
     count.textContent = amount(total, "image");
     body.replaceChildren(h("div", {},
-      total ? grid(images.map((image) => tile(image))) : message("No image has that in its path", "Try fewer letters."),
+      total ? grid(images.map((image) => tile(image))) : message("No image has that in its path or columns", "Try fewer letters."),
       pager("browse", wanted, total)));
   }
 
@@ -25,6 +25,6 @@ export async function browse(parameters) {
   }
 
   await fill(parameters);
-  const filter = h("input", { type: "search", placeholder: "Filter by path", "aria-label": "Filter by path", value: parameters.filter, oninput: typed });
+  const filter = h("input", { type: "search", placeholder: "Filter by path or catalogue text", "aria-label": "Filter by path", value: parameters.filter, oninput: typed });
   return [heading("Browse", count, filter), h("p.hint", {}, "Open a picture to find others of it. Or drop or paste one of your own."), body];
 }

@@ -3,7 +3,7 @@
 import { api, imageFacts, link, pictureUrl } from "./api.js";
 import { amount, h, heading } from "./dom.js";
 import { ask, onward, verdict } from "./search.js";
-import { columns, cornersOf, nameOf, pathLabel, picture, tile } from "./tiles.js";
+import { columns, cornersOf, missingNote, nameOf, pathLabel, picture, tile } from "./tiles.js";
 
 const MOST_LINES = 80;
 
@@ -14,9 +14,12 @@ function joined(query, box, image, hit, points) {
     return h("g", { style: { color: `hsl(${(300 * (y - box[1])) / (box[3] - box[1])} 95% 62%)` } },
       h("line", ends), [1, 2].map((k) => h("circle", { cx: ends[`x${k}`], cy: ends[`y${k}`], r: all / 400 })));
   });
-  return h("div.pair", { style: { "--all": all, "grid-template-columns": [ratios[0], gap, ratios[1]].map((v) => `${100 * v}fr`).join(" ") } },
-    picture(query, "view", cornersOf(box), "query"), h("span"), picture(image, "view", hit?.region, hit?.match),
-    h("svg.lines", { viewBox: `0 0 ${all} 1`, "aria-hidden": "true" }, lines));
+  const caption = (role, one) => h("div", {}, h("strong", {}, role), pathLabel(one), columns(one), missingNote(one));
+  return h("div.both", { style: { "--all": all } },
+    h("div.pair", { style: { "grid-template-columns": [ratios[0], gap, ratios[1]].map((v) => `${100 * v}fr`).join(" ") } },
+      picture(query, "view", cornersOf(box), "query"), h("span"), picture(image, "view", hit?.region, hit?.match),
+      h("svg.lines", { viewBox: `0 0 ${all} 1`, "aria-hidden": "true" }, lines)),
+    h("div.captions", {}, caption("Query", query), caption(hit?.mirrored ? "Result, mirrored" : "Result", image)));
 }
 
 /** The homography that takes the unit square to four corners (Heckbert 1989). */
@@ -64,12 +67,11 @@ export async function compare({ other, ...parameters }) {
     linked: "These two were not matched directly: the box was followed here through other pictures.",
   }[hit?.match] ?? (found.verified ? "No match: nothing in this picture was found to agree with the query." : "This picture was ranked, but not verified.");
   return [
-    heading(pathLabel(image), h("div.actions", {},
+    heading("Compare", h("div.actions", {},
       h("a.button", { href: link("search", parameters) }, "All results"), move("← Previous", -1), move("Next →", 1),
       h("a.button", { href: onward(image, hit) }, "Search with this"))),
     h("p.hint", {}, said),
     joined(query, found.box, image, hit, points),
-    columns(image),
     hit?.via && chain(found, hit, parameters),
     hit?.region && aligned(query, found.box, image, hit.region),
   ];

@@ -3,7 +3,7 @@
 import { api, apiUrl, imageFacts, link, settings } from "./api.js";
 import { boxing } from "./boxing.js";
 import { amount, h, message, waiting } from "./dom.js";
-import { columns, grid, pathLabel, tile } from "./tiles.js";
+import { columns, grid, missingNote, pathLabel, tile } from "./tiles.js";
 
 const TOP = 60, RANKED = 24;
 const CHOICES = { method: "Method", expand: "Expansion", augment: "Augmentation" };
@@ -12,7 +12,7 @@ const folds = {}; // which are open
 export const ask = (parameters) => api("search", { top: TOP, ...parameters });
 
 export const verdict = (hit) =>
-  h(`span.badge.${hit.match ?? "ranked"}`, {}, { verified: amount(hit.inliers, "point"), linked: "linked" }[hit.match] ?? "no match");
+  h(`span.badge.${hit.match ?? "ranked"}`, {}, { verified: amount(hit.inliers, "point"), linked: "linked" }[hit.match] ?? "no match", hit.mirrored && ", mirrored");
 
 /** Searching from a hit keeps to the same object. */
 export function onward(image, hit) {
@@ -38,7 +38,7 @@ function controls(parameters, options, change) {
 function listing(found, parameters) {
   const tiles = (hits) => grid(hits.map((hit) => {
     const image = found.images[hit.path];
-    const note = [hit.match && verdict(hit), h("a", { href: onward(image, hit), "aria-label": `Search with ${hit.path}` }, "Search with this")];
+    const note = [hit.match && verdict(hit), h("a", { href: onward(image, hit), "aria-label": `Search with ${hit.path}` }, "Search")];
     return tile(image, { href: link("compare", { ...parameters, other: image.id }), region: hit.region, colour: hit.match, note });
   }));
   if (!found.features) return [message("No match", "There is no detail here to search with. Try a larger box.")];
@@ -66,11 +66,12 @@ export async function search(parameters) {
   const results = h("div.results", {}, waiting("Searching…"));
   const filled = answer.then((parts) => results.replaceChildren(...parts.filter(Boolean)));
   await Promise.race([filled, new Promise((resolve) => setTimeout(resolve, 300))]);
-  return h("div.search", {},
+  return h(image.width > 2.5 * image.height ? "div.search.wide" : "div.search", {},
     h("aside", {},
       h("h1", {}, pathLabel(image)),
       canvas,
       h("p.hint", {}, "Drag a box round the object. ", parameters.box && h("a", { href: link("search", { ...parameters, box: null }) }, "Use the whole picture")),
+      missingNote(image),
       columns(image),
       fold("Box in pixels", false, form),
       fold("How to search", [...Object.keys(CHOICES), "verify", "mirror"].some((name) => name in parameters), controls(parameters, options, change))),

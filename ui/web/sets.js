@@ -22,7 +22,7 @@ async function members(view, parameters, title, note) {
   ];
 }
 
-const compactMessage = (title) => [heading(title), message("This collection is compact", "It has no local features, which this view needs.")];
+const compactMessage = (title) => [heading(title), message("This collection is compact", "For this view, build it again with --set vectors.only=false.")];
 
 export async function groups(parameters) {
   if ((await settings()).compact) return compactMessage("Groups");
@@ -38,7 +38,7 @@ export async function groups(parameters) {
 
 function copyNote(image, first) {
   const shown = image.overlap < 1 ? `, shows ${Math.round(100 * image.overlap)}%` : "";
-  return [h("span.badge", {}, first ? "largest" : image.kind + shown), `${image.width} × ${image.height}`];
+  return [h("span.badge", {}, first ? "largest" : image.kind + shown), image.same_as && `same bytes as ${image.same_as}`, `${image.width} × ${image.height}`];
 }
 
 export async function duplicates(parameters, again) {

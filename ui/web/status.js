@@ -20,7 +20,7 @@ export async function status(parameters) {
   const others = Object.entries(facts.other_files).map(([kind, count]) => `${number(count)} ${kind}`);
   return [
     heading("Status"),
-    h("p.hint", {}, `Built from ${facts.images_root}`),
+    h("p.hint", {}, `The images were in ${facts.images_root}`),
     h("dl.figures", {}, figures.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)))),
     h("h2", {}, "Stages"),
     table("numbers", ["Stage", "On disk", "Seconds"], Object.entries(facts.stages).map(([name, stage]) => [name, size(stage.bytes), stage.seconds.toFixed(1)])),

@@ -19,7 +19,8 @@ export function picture(image, kind, region, colour) {
   ];
   const style = { "--ratio": image.width / image.height };
   if (kind === "view" && image.path) style["background-image"] = `url(${pictureUrl(image, "thumbnail")})`;
-  return h(`span.picture.${colour ?? "plain"}`, { style },
+  const strip = Math.max(image.width, image.height) > 2.5 * Math.min(image.width, image.height);
+  return h(`span.picture.${colour ?? "plain"}${strip ? ".strip" : ""}`, { style },
     h("img", { src: pictureUrl(image, kind), alt: kind === "view" ? nameOf(image) : "", loading: "lazy", draggable: "false" }),
     outline);
 }
@@ -35,6 +36,9 @@ export function columns(image) {
   return filled.length > 0 && h("dl.columns", {}, filled.map(([name, value]) =>
     h("div", {}, h("dt", {}, name), h("dd", {}, shown(typeof value === "object" ? JSON.stringify(value) : `${value}`)))));
 }
+
+export const missingNote = (image) => image.missing && h("p.missing", {},
+  "The original is missing or has changed, so this is its thumbnail. If it has moved, start the server with --images.");
 
 export function tile(image, { href = link("search", { image: image.id }), region, colour, note } = {}) {
   return h("li.tile", {},
