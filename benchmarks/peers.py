@@ -85,7 +85,7 @@ def main(data, folder):
 
     rows = [row("cbir", build, "included", query, size, marks)]
     for result in results:
-        extract, train, index = result["seconds"].values()
+        extract, train, index = (result["seconds"].get(s, 0) for s in ("extract", "train", "index"))
         for name, search in result["searches"].items():
             rankings = [[names[number] for number in ranking] for ranking in search["rankings"]]
             marks = [mean_precision(cases, rankings, absent) for absent in (set(), queries)]

@@ -98,8 +98,8 @@ class VectorOptions:
 @dataclass(frozen=True)
 class IndexOptions:
     segment_features: int = option(
-        32_000_000,
-        "The most features in a segment, which bounds a task's memory: about 45 bytes each.",
+        30_000_000,
+        "The most features in a segment, which bounds a task's memory: about 50 bytes each.",
         (10_000, 1_000_000_000),
     )
 

@@ -22,10 +22,11 @@ _SHARDS_A_TASK = 8
 def augment(build: Build) -> None:
     graph, idf, directory = (build.roles[role] for role in ("adjacency", "idf", "directory"))
     shards = [with_words_only(shard) for shard in build.shards.values()]
+    segments = [segment for batch in build.segments for segment in batch]
     scope = digest(graph, idf, build.segments, sorted(build.indexed))
 
     def joining(parts: Sequence[Output]) -> Task:
-        return task("augment/table", _join, scope, build.plan.next_id, parts=parts)
+        return task("augment/table", _join, scope, build.plan.next_id, parts=parts, plain=segments)
 
     parts = []
     if joining([]).key not in build.done:
@@ -54,14 +55,12 @@ def _gains(
     lengths, overlay = Lengths(store.arrays(idf)["idf"]), store.arrays(adjacency)["overlays.edges"]
     placed = lru_cache(2048)(directory.placed)
     shape = lru_cache(2048)(lambda image: np.divide(size := directory.size(image), max(size)))
-    ids = [i for shard in block for i in shard.features.summary["ids"] if directory.alive[i]]
+    held = (image for shard in block for image in shard.features.summary["ids"])
+    ids = [image for image in held if graph.first[image] < graph.first[image + 1]]
     rows, norms = [np.empty((0, 3), np.uint64)], np.zeros((len(ids), 2), np.float32)
     for number, image in enumerate(ids):
         span = np.arange(*graph.first[image : image + 2])
         span = span[~overlay[graph.edge[span] >> 1]]
-        if not len(span):
-            norms[number] = lengths.norms([placed(image)], np.array([EVERY_CELL]))
-            continue
         others, which = np.unique(graph.neighbour[span], return_inverse=True)
         shapes = np.reshape([shape(other) for other in others.tolist()], (-1, 2))
         visible = np.zeros(len(others), np.uint64)
@@ -77,11 +76,22 @@ def _gains(
     write_record(folder, gained, ids=np.array(ids, np.int32))
 
 
-def _join(store: Store, folder: Path, scope: str, count: int, *, parts: Sequence[Output]) -> None:
+def _join(
+    store: Store,
+    folder: Path,
+    scope: str,
+    count: int,
+    *,
+    parts: Sequence[Output],
+    plain: Sequence[Output],
+) -> None:
+    """An image with no neighbours keeps the norm that its segment has."""
     opened = [store.arrays(part) for part in parts]
     image, neighbour, visible, known, ids = (
         np.concatenate([part[name] for part in opened]) for name in (*Augmentation._fields, "ids")
     )
     norms = np.zeros((count, 2), np.float32)
+    for segment in map(store.arrays, plain):
+        norms[segment["ids"]] = segment["bow.norms"][:, None]
     norms[ids] = known
     write_record(folder, Augmentation(image, neighbour, visible, norms))

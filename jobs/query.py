@@ -45,7 +45,7 @@ class Query:
         features, size, working, shown = (
             self._stored(found) if isinstance(found, Indexed) else self._extracted(found, wanted)
         )
-        self.box = self._within(wanted or (0, 0, *size), *size)
+        self.size, self.box = size, self._within(wanted or (0, 0, *size), *size)
         zoom = np.array(working) / (shown[2:] - shown[:2])
         low, high = (np.reshape(self.box, (2, 2)) - shown[:2]) * zoom
         inside = ((features.frames[:, :2] >= low) & (features.frames[:, :2] <= high)).all(axis=1)

@@ -1,5 +1,6 @@
 """A search: rank, verify the best, follow the object through the graph, and outline the matches."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
@@ -17,7 +18,8 @@ from cbir.recipe import Recipe
 from cbir.verification import MATCH_INLIERS, Fit, Verifier
 
 _LEADER = 0.8  # of the best match's inliers: diffusion may not displace an image with so many
-_HINTED, _MATCHED, _LEADING = 1, 2, 3
+_IN_PLACE = 0.002  # of the longer side
+_HINTED, _MATCHED, _LEADING, _ITSELF = 1, 2, 3, 4
 
 
 def search(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> Results:
@@ -36,6 +38,8 @@ def search(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> Result
             fits |= verify(snapshot, query, np.setdiff1d(ranking.images[: recipe.verify], tried))
         reached = _follow(snapshot, query, fits) if fits and recipe.expand == "diffusion" else None
         scores = _scores(ranking, recipe.verify, fits, reached)
+        for image in _itself(snapshot, query, fits):
+            scores[image] = _ITSELF + fits[image].inliers / (1 + len(query.features.frames))
         hits = _hits(snapshot, query, scores, fits, reached, top)
     return Results(query.name, query.box, len(query.features.frames), recipe.verify > 0, hits)
 
@@ -86,6 +90,15 @@ def _is_sought(query: Query, fit: Fit) -> bool:
     extent, box = (np.prod(corners[2:] - corners[:2]) for corners in (fit.extent, query.bounds))
     narrow = query.share < 0.5 or box * abs(np.linalg.det(fit.transform)) < 0.25
     return bool(fit.inliers >= len(query.features.frames) / 3 or (narrow and extent >= box / 4))
+
+
+def _itself(snapshot: Snapshot, query: Query, fits: dict[int, Fit]) -> Iterator[int]:
+    """The query's own picture comes first, though a closer view of a box may have more inliers."""
+    box = np.reshape(query.box, (2, 2)) / max(query.size)
+    for image, fit in fits.items():
+        if fit.inliers >= MATCH_INLIERS and snapshot.directory.size(image) == query.size:
+            moved = project(fit.transform, query.corners[::2]) - box
+            yield from [image] if np.abs(moved).max() < _IN_PLACE else []
 
 
 def _follow(snapshot: Snapshot, query: Query, fits: dict[int, Fit]) -> Reached:

@@ -1,75 +1,28 @@
 """The JSON API behind the web page. docs/web.md lists its routes."""
 
-import asyncio
 import io
 import json
-import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from copy import copy
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-import cv2
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from cbir.errors import CbirError, NotFoundError, UsageError
 from cbir.jobs import browsing
 from cbir.jobs.browsing import Indexed
-from cbir.jobs.collection import Collection
 from cbir.jobs.query import Box, checked_box
 from cbir.jobs.scenes import Group
 from cbir.recipe import Recipe
-from cbir.ui.background import DuplicatesJob
-from cbir.ui.uploads import MOST_BYTES, Uploads, received
+from cbir.ui.service import Service
+from cbir.ui.uploads import MOST_BYTES, received
 
 if TYPE_CHECKING:
     from cbir.jobs.duplicates import DuplicateSet
 
-Item = TypeVar("Item")
 Set = TypeVar("Set", Group, "DuplicateSet")
-_REFRESH_SECONDS = 1
 _PREVIEWS = 4
-
-
-class Service:
-    """A collection, and what the server holds beside it."""
-
-    def __init__(self, collection: Collection) -> None:
-        self.collection, self.uploads = collection, Uploads()
-        self.duplicates = DuplicatesJob(copy(collection))
-        self._looked = time.monotonic()
-        # More searches at once than cores would only cost memory.
-        self._pool = ThreadPoolExecutor(cv2.getNumberOfCPUs())
-
-    async def compute(self, work: Callable[..., Item], *arguments: Any) -> Item:
-        return await asyncio.wrap_future(self._pool.submit(work, *arguments))
-
-    async def current(self) -> "Service":
-        """With the latest build, which it keeps to even if another finishes during a request."""
-        if time.monotonic() - self._looked > _REFRESH_SECONDS:
-            self._looked = time.monotonic()
-            with suppress(CbirError):  # what is open still answers
-                await asyncio.to_thread(self.collection.refresh)
-        collection = copy(self.collection)
-        if self.duplicates.collection.snapshot is not collection.snapshot:
-            self.duplicates.outdated = True
-            self.duplicates = DuplicatesJob(copy(collection))
-        pinned = copy(self)
-        pinned.collection = collection
-        return pinned
-
-    def source(self, image: str) -> Indexed | bytes:
-        if image.startswith("u"):
-            return self.uploads[image]
-        if not (image.isascii() and image.isdigit() and len(image) < 12):
-            raise NotFoundError("Name an image by its id.")
-        return self.collection.image(int(image))
-
-    def facts(self, paths: Sequence[str]) -> list[dict[str, Any]]:
-        return [vars(self.collection.image(path)) for path in paths]
 
 
 async def _service(request: Request) -> Service:

@@ -182,6 +182,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     """As a process. Collecting garbage while modules load, or at the end, only costs time."""
     gc.set_threshold(200_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -12,14 +12,17 @@ from pathlib import Path
 FOLDER = Path(sys.argv[1])
 JOB = json.loads((FOLDER / "job.json").read_text())
 PATHS = [Path(JOB["root"], name) for name in JOB["images"]]
-_result = {"seconds": {"extract": 0, "train": 0, "index": 0}, "searches": {}}
+_STEPS = FOLDER / "seconds.json"  # of the finished steps, so that a long run can be resumed
+SECONDS = json.loads(_STEPS.read_text()) if _STEPS.exists() else {}
+_result = {"seconds": SECONDS, "searches": {}}
 
 
 @contextmanager
 def timing(step):
     start = time.perf_counter()
     yield
-    _result["seconds"][step] += time.perf_counter() - start
+    SECONDS[step] = time.perf_counter() - start
+    _STEPS.write_text(json.dumps(SECONDS))
 
 
 def run_queries(name, search):
@@ -39,3 +42,4 @@ def record(name, rankings, seconds):
 def finish(*files):
     _result["bytes"] = sum(file.stat().st_size for file in files)
     (FOLDER / "result.json").write_text(json.dumps(_result))
+    _STEPS.unlink()

@@ -1,6 +1,7 @@
 """OpenCV's RootSIFT with the `asmk` package: 65,536 words, binary codes, five words a feature.
 
-Its own k-means is exact and would take the better part of an hour, so FAISS's with HNSW stands in.
+The package finds nearest words exactly, which for training and indexing would take an hour. There
+FAISS's HNSW stands in, which flatters its times. Queries are the package's own.
 """
 
 import pickle
@@ -49,7 +50,7 @@ descriptors, ids = np.concatenate(images), np.arange(len(images)).repeat([*map(l
 del images
 with timing("train"):
     clustering = faiss.Clustering(128, WORDS)
-    clustering.niter, clustering.max_points_per_centroid = 6, 16
+    clustering.niter, clustering.max_points_per_centroid = 5, 16
     clustering.train(descriptors, faiss.IndexHNSWFlat(128, 16))
     centres = faiss.vector_to_array(clustering.centroids).reshape(WORDS, 128)
     state = {"type": "Codebook", "params": {"size": WORDS}, "state": {"centroids": centres}}
@@ -57,6 +58,10 @@ with timing("train"):
 with timing("index"):
     method = ASMKMethod.initialize_untrained(SETTINGS).train_codebook(None, cache_path=codebook)
     (inverted := FOLDER / "inverted.pickle").unlink(missing_ok=True)
+    exact, method.codebook.search_index = method.codebook.search_index, faiss.IndexHNSWFlat(128, 16)
+    method.codebook.search_index.hnsw.efSearch = 32
+    method.codebook.search_index.add(centres)
     method = method.build_ivf(descriptors, ids, cache_path=inverted)
+    method.codebook.search_index = exact
 run_queries("OpenCV SIFT and `asmk`", search)
 finish(codebook, inverted)

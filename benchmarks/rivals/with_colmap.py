@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 import pycolmap
-from common import FOLDER, JOB, PATHS, finish, record, timing
+from common import FOLDER, JOB, PATHS, SECONDS, finish, record, timing
 from PIL import Image
 
 pycolmap.logging.minloglevel = 3
@@ -34,15 +34,16 @@ def ranked(names, verified):
     return [found[(queries == query) & (found >= OFFSET)] - OFFSET for query in ours], seconds
 
 
-DATABASE.unlink(missing_ok=True)
-with timing("extract"):
-    pycolmap.extract_features(DATABASE, JOB["root"], JOB["images"])
+if "extract" not in SECONDS:
+    DATABASE.unlink(missing_ok=True)
+    with timing("extract"):
+        pycolmap.extract_features(DATABASE, JOB["root"], JOB["images"])
 with pycolmap.Database.open(DATABASE) as database:
     ids = [database.read_image_with_name(name).image_id for name in JOB["images"]]
     with timing("train"):
-        sample = np.concatenate([database.read_descriptors(i).data[::10] for i in ids])
+        sample = np.concatenate([database.read_descriptors(i).data[::20] for i in ids])
         index = pycolmap.VisualIndex.create(128, 64)
-        brief = {"num_iterations": 8, "num_rounds": 1}
+        brief = {"num_iterations": 4, "num_rounds": 1}
         index.build(
             pycolmap.VisualIndex.BuildOptions(
                 num_visual_words=min(32_768, len(sample) // 8), **brief

@@ -1,7 +1,6 @@
 """Buckets, and clusters that were started apart from the build. All of it is on loopback."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -13,54 +12,18 @@ import pytest
 from distributed import Security
 
 import cbir
+from benchmarks.serving import SECRET, bucket, free_port, running, wait_for
 from benchmarks.synthetic import leaves
 from cbir.storage import lock
 from cbir.storage.store import Store
 from tests.helpers import COMMAND, answers, contents, edges, json_lines, matched, views
 
-SECRET = "not-a-real-secret"
 DASK = str(Path(sys.executable).with_name("dask"))
-
-
-@contextmanager
-def running(*command, **how):
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*map(str, command)], **quiet, **how) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def wait_for(port):
-    for _ in range(600):
-        with socket.socket() as probe:
-            if not probe.connect_ex(("127.0.0.1", port)):
-                return
-        time.sleep(0.05)
-    raise TimeoutError
 
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory, original):
-    port = free_port()
-    server = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
-    with pytest.MonkeyPatch.context() as patch, running(*server):
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        patch.setenv("AWS_ACCESS_KEY_ID", "tester")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("CBIR_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        wait_for(port)
-        system = fsspec.filesystem("s3", use_listings_cache=False)
-        system.mkdir("bucket")
+    with bucket(tmp_path_factory.mktemp("cache")) as system:
         system.put(f"{original / 'images'}/", "bucket/images", recursive=True)
         yield system
 

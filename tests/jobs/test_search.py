@@ -22,6 +22,12 @@ def test_a_new_view_finds_its_scene_and_outlines_the_box(collection):
     np.testing.assert_allclose(hit.region, project(np.linalg.inv(transform), corners), atol=2)
 
 
+@pytest.mark.parametrize("box", [(150, 100, 250, 200), (120, 90, 200, 170), (170, 110, 290, 220)])
+def test_the_querys_own_picture_is_first_however_small_the_box(collection, box):
+    paths = [f"scene-{scene}/view-0.jpg" for scene in range(8)]
+    assert [collection.search(path, box)[0].path for path in paths] == paths
+
+
 def test_a_stranger_and_a_blank_match_nothing(collection):
     assert matched(collection, leaves(1000)) == set()
     blank = collection.search(np.zeros((200, 200), np.uint8))

@@ -181,3 +181,10 @@ def test_a_terminal_gets_bars(images, tmp_path, client):
     os.close(leader)
     assert "━" in shown.decode()
     assert "/s, 0:00:00 left" in shown.decode()
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(images, workspace, build):
+    (images / "scene-0/view-0.jpg").rename(images / "café.jpg")
+    build(images, workspace)
+    plain = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert rb"caf\xe9.jpg" in subprocess.check_output([COMMAND, "groups", workspace], env=plain)
