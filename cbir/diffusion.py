@@ -156,7 +156,7 @@ def _in_box(graph: Adjacency, row: int, box: Array, t: Array, least: int, extent
         across, down = f(sample[4 * i]), f(sample[4 * i + 1])
         x, y = xs[0] * across + xs[1] * down + xs[2], ys[0] * across + ys[1] * down + ys[2]
         within = (x1 < x) & (x < x2) & (y1 < y) & (y < y2)
-        inside += within
+        inside += 1 if within else 0
         left, top = min(left, x if within else x2), min(top, y if within else y2)
         right, bottom = max(right, x if within else x1), max(bottom, y if within else y1)
     extent[0], extent[1], extent[2], extent[3] = left, top, right, bottom

@@ -45,7 +45,7 @@ def _group(
     from cbir import grouping
 
     def telling(pairs: Pairs) -> Array:
-        kept: Array = alive[pairs.ends].all(axis=1)
+        kept: Array = alive[pairs.ends[:, 0]] & alive[pairs.ends[:, 1]]
         similar = (pairs.similarity >= options.similarity) | (pairs.doubtful > 0)
         kept &= similar | (pairs.survivors >= options.survivors)
         return kept
