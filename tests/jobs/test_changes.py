@@ -85,7 +85,7 @@ def test_a_change_of_content_at_the_same_size_is_noticed(images, workspace, buil
     ("option", "value", "steps"),
     [
         ("graph.candidates", 1, {"graph", "augment", "group"}),
-        ("index.segment_features", 10_000, {"index", "graph", "augment", "group"}),
+        ("index.segment_features", 10_000, {"index", "graph", "augment"}),
         ("phrases.rows", 4, {"index"}),
         ("vlad.power", 0.3, {"train", "encode", "index"}),
         ("encode.paths", 4, {"encode", "index", "graph", "augment", "group"}),

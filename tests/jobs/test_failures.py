@@ -37,6 +37,8 @@ def started_until(stage, images, workspace, *more):
     process = subprocess.Popen(
         [COMMAND, "build", images, workspace, *more],
         start_new_session=True,
+        # A shell's background job inherits a deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         stderr=subprocess.PIPE,
         text=True,
     )
@@ -63,9 +65,11 @@ def test_kill_9_in_each_stage_loses_no_finished_work(images, tmp_path, build, co
 def test_ctrl_c_leaves_no_process_and_a_second_build_waits_its_turn(images, workspace, build):
     process = started_until("extract", images, workspace, "--set", "extract.size=4000")
     family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGSTOP)  # or it might finish before it is interrupted
     with pytest.raises(cbir.CbirError, match="Another build is running"):
         build(images, workspace)
     assert matched(cbir.open(workspace), leaves(2)) == views(2)
+    process.send_signal(signal.SIGCONT)
     os.killpg(process.pid, signal.SIGINT)
     said = process.communicate(timeout=30)[1]
     assert process.returncode == 130
