@@ -144,7 +144,7 @@ def _vote(
 def _total(
     ends: Array, chosen: Array, voters: Array, weights: Array, bins: Array, ways: Array, out: Array
 ) -> None:
-    """The sum over bins, taken vote by vote, since most bins are empty."""
+    """The sum over bins, taken vote by vote."""
     start = np.uint64(0)
     for i in range(len(ends)):
         weight = weights[i]
