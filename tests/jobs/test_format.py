@@ -1,6 +1,6 @@
 """A workspace of each released format opens, whole, in every later version.
 
-`format-1.zip` was built from `write_scenes(folder, range(3))` with `extract.features = 250`,
+`format-1.zip` was built from `write_scenes(folder, range(3))` with `extract.features = 90`,
 `vlad.centres = 2` and `vlad.dimensions = 16`. It is never made again.
 """
 
