@@ -47,7 +47,7 @@ images: install
 	@test -n "$$IMAGES" || $(BIN)/python -m cbir.ui.tour demo demo
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 # mypy needs the folders in the shape that they are installed in.
 lint: $(VENV)/.installed-lint

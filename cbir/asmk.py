@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array, kernel, popcount, prefetch
+from cbir.jit import Array, frozen, kernel, popcount, prefetch
 from cbir.projection import SIGNATURE_BITS
 from cbir.signatures import Signed
 
 MOST_IMAGES = 2**16  # in one inverted file, since a posting names its image in 16 bits
 _AHEAD = 6  # words
+_FAR = 48  # bits: `score_many` counts nothing for signatures further apart, as most are
+_GATHERED = 1024  # near postings, whose totals are then loaded together
 _SELECTIVITY = (np.linspace(1, -1, SIGNATURE_BITS + 1).clip(0) ** 3).astype(np.float32)
 
 
@@ -57,8 +59,15 @@ def score(index: InvertedFile, query: Signed, idf: Array) -> Array:
     """The similarity of every image of `index` to the query's aggregated words."""
     weights = idf[query.words]
     totals = np.zeros(len(index.norms), np.float32)
-    _accumulate(*query, weights**2, *index[:3], _SELECTIVITY, totals)
+    _accumulate(*query, weights**2, *map(frozen, index[:3]), _SELECTIVITY, totals)
     totals *= index.norms * _norm(weights)
+    return totals
+
+
+def score_many(index: InvertedFile, queries: InvertedFile, idf: Array) -> Array:
+    """Nearly `score` for many queries, (queries, images), reading both files once and in order."""
+    totals = np.zeros((len(queries.norms), len(index.norms)), np.float32)
+    _join(queries, index, idf, _SELECTIVITY, totals)
     return totals
 
 
@@ -80,7 +89,12 @@ def _norm(weights: Array) -> float:
 def _post(
     words: Array, signatures: Array, image: int, free: Array, images: Array, postings: Array
 ) -> None:
+    last = len(words) - 1
     for i in range(len(words)):
+        prefetch(free, words[min(i + 4 * _AHEAD, last)])
+        soon = free[words[min(i + 2 * _AHEAD, last)]]
+        prefetch(images, soon)
+        prefetch(postings, soon)
         at = free[words[i]]
         images[at], postings[at, 0], postings[at, 1] = image, signatures[i, 0], signatures[i, 1]
         free[words[i]] += 1
@@ -109,3 +123,39 @@ def _accumulate(
         for at in range(np.uint64(starts[words[i]]), np.uint64(starts[words[i] + 1])):
             distance = popcount(postings[at, 0] ^ low) + popcount(postings[at, 1] ^ high)
             totals[images[at]] += weight * selectivity[np.uint64(distance)]
+
+
+@kernel
+def _join(
+    ours: InvertedFile, theirs: InvertedFile, idf: Array, selectivity: Array, totals: Array
+) -> None:
+    u, flat = np.uint64, totals.reshape(-1)
+    near = np.empty(_GATHERED + MOST_IMAGES, np.uint64)
+    cells, gains = np.empty(len(near), np.uint64), np.empty(len(near), np.float32)
+    held = u(0)
+    for word in range(len(idf)):
+        first, last, weight = u(theirs.starts[word]), u(theirs.starts[word + 1]), idf[word] ** 2
+        for entry in range(u(ours.starts[word]), u(ours.starts[word + 1])):
+            low, high, count = ours.signatures[entry, 0], ours.signatures[entry, 1], u(0)
+            for at in range(first, last):
+                distance = popcount(theirs.signatures[at, 0] ^ low)
+                distance += popcount(theirs.signatures[at, 1] ^ high)
+                near[count] = at << u(8) | u(distance)
+                count += u(distance <= _FAR)
+            query = ours.images[entry]
+            row, scale = u(query) * u(totals.shape[1]), weight * ours.norms[query]
+            for found in near[:count]:
+                image = theirs.images[found >> u(8)]
+                cells[held] = row + u(image)
+                gains[held] = scale * theirs.norms[image] * selectivity[found & u(255)]
+                held += u(1)
+            if held >= _GATHERED:
+                held = _add(cells, gains, held, flat)
+    _add(cells, gains, held, flat)
+
+
+@kernel
+def _add(cells: Array, gains: Array, count: np.uint64, totals: Array) -> np.uint64:
+    for i in range(count):
+        totals[cells[i]] += gains[i]
+    return np.uint64(0)

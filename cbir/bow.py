@@ -34,7 +34,9 @@ class Occurrences(NamedTuple):
 def places_of(frames: Array, size: tuple[int, int]) -> Array:
     """Packed frames' positions as `Placed` has them, in an image of that width and height."""
     scale = (256 / POSITION_STEPS * max(size) / np.array(size)).astype(np.float32)
-    places: Array = np.minimum(frames[:, :2] * scale, 255).astype(np.uint8)
+    places = np.empty((len(frames), 2), np.uint8)
+    for axis in range(2):  # NumPy is slow along rows of two
+        places[:, axis] = np.minimum(frames[:, axis] * scale[axis], 255)
     return places
 
 

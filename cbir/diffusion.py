@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.graph import Adjacency
-from cbir.jit import Array, kernel
+from cbir.jit import Array, frozen, kernel
 from cbir.verification import MATCH_INLIERS
 
 _LINK_HOPS = 2
@@ -17,8 +17,9 @@ _LINK_INLIERS = 6  # in the box, on each edge of a chain that is called a match
 _LINK_MARGIN = 0.05  # of the box: how far such a chain may stray from its previous inliers
 _EDGE_INLIERS = 3  # in the box, on an edge that only ranks
 _CHANCE_RANK = 20
-_ALPHA = 0.8
-_ROUNDS = 12
+_FREE_INLIERS = 3  # any three matches fit an affine map, so they are no evidence
+_ALPHA = 0.9
+_ROUNDS = 20
 _MOST_REACHED = 4000  # bounds the time of a query however large its scene
 
 
@@ -48,7 +49,7 @@ class Reached(NamedTuple):
 
 
 def diffuse(graph: Adjacency, seeds: Seeds, box: Array, barred: Array) -> Reached:
-    """Rank by f ← α·W·f + (1 − α)·y, with y the roots of the seeds' inliers.
+    """Rank by f ← α·W·f + (1 − α)·y, with y the roots of the seeds' inliers beyond three.
 
     `box` is x1, y1, x2, y2 in the query. W holds the roots of the edges' inliers within it,
     normalised symmetrically. The edges flagged as `barred` are left out.
@@ -60,7 +61,7 @@ def diffuse(graph: Adjacency, seeds: Seeds, box: Array, barred: Array) -> Reache
         np.empty(room, np.int32),
         np.empty((room, 3, 3)),
         np.empty((room, 4)),
-        np.array(barred),
+        frozen(barred),
     )
 
     def plant(chosen: Array, count: int) -> int:
@@ -83,7 +84,7 @@ def diffuse(graph: Adjacency, seeds: Seeds, box: Array, barred: Array) -> Reache
         start, count = count, _step(graph, box, walk, start, count, False)
 
     evidence = np.zeros(count)
-    evidence[walk.rows[seeds.images] - 1] = np.sqrt(seeds.inliers)
+    evidence[walk.rows[seeds.images] - 1] = np.sqrt(seeds.inliers - _FREE_INLIERS)
     scores = _spread(*_weights(graph, box, walk, count), evidence)
     return Reached(
         walk.images[:count], scores, hops[:count], walk.parents[:count], walk.transforms[:count]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.jit import Array
-from cbir.verification import Fit
+from cbir.verification import LEAST_INLIERS, Fit
 
 EDGE_POINTS = 128  # inliers whose places an edge keeps
 
@@ -44,6 +44,12 @@ class Adjacency(NamedTuple):
     transform: Array
     starts: Array
     points: Array
+
+    @property
+    def faint(self) -> Array:
+        """Flags the edges that are mere guesses, and serve only to rank."""
+        flags: Array = self.inliers < LEAST_INLIERS
+        return flags
 
 
 def adjacency(edges: Edges, alive: Array) -> Adjacency:

@@ -49,6 +49,18 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def is_cached(compiled: Any) -> bool:
+    """Whether this machine has compiled a kernel before, as it is written now."""
+    return isinstance(compiled._cache, _Cache) and bool(compiled._cache._cache_file._load_index())
+
+
+def frozen(array: Array) -> Array:
+    """Read-only, like a mapped file, since Numba would compile each kind apart."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def _popcount(context: Any, value: Any) -> Any:
     return numba.int64(numba.uint64), lambda _context, builder, _type, args: builder.ctpop(args[0])
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array, kernel
+from cbir.jit import Array, frozen, kernel
 
 _ROWS = 128  # points in one product, so that their scores stay in the processor's cache
 _FEW = 4  # fewer points than this are not worth a call to BLAS
@@ -32,7 +32,7 @@ def nearest_in_cells(points: Array, cells: Array, level: Level, keep: int) -> Ar
     """
     found = np.full((len(points), keep), -1, np.int32)
     distances = np.full((len(points), keep), np.iinfo(np.int32).max, np.int32)
-    centres, halves, starts = map(_frozen, level)
+    centres, halves, starts = map(frozen, level)
     _search(points, cells, centres, halves, starts, found, distances)
     return found
 
@@ -41,13 +41,6 @@ def nearest(points: Array, centres: Array) -> Array:
     """The index of each point's nearest centre."""
     one_cell = np.zeros((len(points), 1), np.int32)
     return nearest_in_cells(points, one_cell, Level.of([centres]), 1)[:, 0]
-
-
-def _frozen(array: Array) -> Array:
-    """Read-only, like a mapped file, since Numba would compile each kind apart."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.graph import Adjacency, components, edge_ends
-from cbir.jit import Array, kernel
+from cbir.jit import Array, frozen, kernel
 from cbir.verification import MATCH_INLIERS
 
 _STRANGERS = 5  # unrelated scenes that must share a region before it is an overlay
@@ -35,7 +35,7 @@ def find_overlays(graph: Adjacency, shapes: Array, features: Array) -> Overlays:
     image is linked to many other such scenes is an overlay, as is one that recurs at the same
     place in many images of any other scene. So is whatever matches an overlay.
     """
-    ends, prints = edge_ends(graph), footprints(graph.starts, graph.points)
+    ends, prints = edge_ends(graph), footprints(frozen(graph.starts), frozen(graph.points))
     inner = _middles(shapes)[ends]
     share = _cells(prints) / (256 * shapes[ends].prod(axis=2))
     central = _cells(prints & inner) / _cells(inner).clip(1)
@@ -43,6 +43,7 @@ def find_overlays(graph: Adjacency, shapes: Array, features: Array) -> Overlays:
     square = (abs(c) < _SQUARE * a) | (abs(b) < _SQUARE * d)
     suspect = (square | (share.max(axis=1) < _SMALL)) & (central.max(axis=1) < _CENTRE_SHARE)
     suspect &= graph.inliers < _COPY_SHARE * features[ends].max(axis=1)
+    plain, suspect = ~suspect & ~graph.faint, suspect & ~graph.faint
     strong = graph.inliers >= MATCH_INLIERS
     telling = suspect & strong & (np.hypot(a - d, b + c) < _RIGID * np.hypot(a + d, b - c))
     places = _centroids(graph.starts, graph.points).reshape(-1, 2, 2) / shapes[ends]
@@ -60,9 +61,9 @@ def find_overlays(graph: Adjacency, shapes: Array, features: Array) -> Overlays:
             )
         return Overlays(regions, resting)
 
-    found = given(~suspect)
+    found = given(plain)
     # Distant views of one building look like strangers too, until their other edges are counted.
-    return given(~suspect | (strong & ~found.edges)) if found.edges.any() else found
+    return given(plain | (strong & ~found.edges)) if found.edges.any() else found
 
 
 def rests_on(region: Array, points: Array) -> bool:

@@ -14,6 +14,7 @@ Index = Any  # a FAISS index
 
 TRAINING_VECTORS = 50_000  # are enough for any size of collection
 _LEAST_FOR_PQ = 256  # training vectors: one for each value of a byte
+_ROUNDS = 10  # of k-means, which one worker runs while the others wait
 _ONE_LIST = 20_000  # images: so few codes are scanned in well under a millisecond
 
 
@@ -30,6 +31,7 @@ def train(sample: Array, images: int, code_bytes: int) -> Index:
     index = faiss.index_factory(dimensions, f"RR{dimensions},IVF{lists},PQ{code_bytes}np")
     inverted: Index = faiss.downcast_index(faiss.extract_index_ivf(index))
     inverted.pq.cp.min_points_per_centroid = 1  # or FAISS warns of every small collection
+    inverted.pq.cp.niter = _ROUNDS
     inverted.nprobe = max(1, lists // 24)
     index.train(sample)
     return index

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir import geometry, homography
-from cbir.jit import Array
+from cbir.jit import Array, frozen
 from cbir.matching import Matcher
 from cbir.signatures import Signed
 
 MATCH_INLIERS = 10  # make a verified match
-LEAST_INLIERS = 6  # make a hint, or an edge of the graph: these rank images, but match none
+LEAST_INLIERS = 6  # make a hint: these rank images, but match none
+_FAINT_INLIERS = 4  # make a guess, right about half of the time, which only diffusion can use
 _MOST_FITS = 3
 _CLOSE = 36  # bits of 128: two unrelated features are seldom this alike
 _PATCH = 24.0  # pixels
@@ -32,7 +33,7 @@ class View(NamedTuple):
 class Fit(NamedTuple):
     """One affine transform on which part of two images agree."""
 
-    inliers: int  # counting those at one place once
+    inliers: int  # counting those at one place once; a faint fit counts fewer than LEAST_INLIERS
     pixel_transform: Array  # (3, 3): from the query to the image, in working pixels
     sides: tuple[float, float]  # the longer sides of the query and the image
     matches: Array  # all tentative matches, as in `cbir.geometry`
@@ -80,7 +81,7 @@ class Verifier:
     """Verifies one query against many images."""
 
     def __init__(self, query: View) -> None:
-        self._query = query
+        self._query = query._replace(frames=frozen(query.frames))
         self._matcher = Matcher(query.signed)
 
     def tentative(self, image: View) -> "Tentative":
@@ -88,9 +89,9 @@ class Verifier:
         matches = geometry.correspond(pairs, query.frames, query.side, image.frames, image.side)
         return Tentative(matches, pairs[:, 2], (query.side, image.side))
 
-    def fits(self, image: View) -> Iterator[Fit]:
-        """Those that are beyond doubt."""
-        return (fit for fit in self.tentative(image).fits() if not fit.doubtful)
+    def fits(self, image: View, faint: bool = False) -> Iterator[Fit]:
+        """Those that are not doubtful."""
+        return (fit for fit in self.tentative(image).fits(faint) if not fit.doubtful)
 
 
 class Tentative(NamedTuple):
@@ -100,26 +101,33 @@ class Tentative(NamedTuple):
     distances: Array  # between their signatures
     sides: tuple[float, float]
 
-    def fits(self) -> Iterator[Fit]:
+    def fits(self, faint: bool = False) -> Iterator[Fit]:
         """The transforms that chance does not explain, best first, each on the matches left over.
 
         Two scans can share both a colour chart and a picture, each under its own transform.
-        Only the last can be doubtful.
+        Only the last can be doubtful. Where there is none, a `faint` one may be asked for instead.
         """
         matches, count = self.matches, len(self.distances)
-        least = max(LEAST_INLIERS, ceil(4 + sqrt(count) / 4))  # the more, the more agree by luck
+        luck = ceil(sqrt(count) / 4)  # the more matches, the more of them agree by chance
+        least = max(LEAST_INLIERS, 4 + luck)
+        floor = max(_FAINT_INLIERS, 1 + luck) if faint else least
         free = np.ones(count, bool)
-        for _ in range(_MOST_FITS if count >= least else 0):
+        for _ in range(_MOST_FITS if count >= floor else 0):
             transform, agreeing = np.empty((3, 3)), np.empty(count, bool)
-            inliers = geometry.best_affine(matches, free, least, transform, agreeing)
-            if inliers < least:
+            inliers = geometry.best_affine(matches, free, floor, transform, agreeing)
+            if inliers < floor:
                 return
             astray = geometry.astray(matches, transform) & free
             strays = int(np.count_nonzero(astray & (self.distances <= _CLOSE)))
             sure = _stands_out(inliers, geometry.count_places(matches, agreeing, _PATCH), strays)
-            yield Fit(inliers, transform, self.sides, matches, agreeing, not sure)
+            fit = Fit(inliers, transform, self.sides, matches, agreeing, not sure)
+            if inliers < least:
+                yield from [fit._replace(inliers=min(inliers, LEAST_INLIERS - 1))] * sure
+                return
+            yield fit
             if not sure:
                 return
+            floor = least
             # What strays within the fitted part is that part's own repetition: windows, squares.
             free &= ~agreeing & ~(astray & geometry.enclosed(matches, agreeing))
 

@@ -19,7 +19,12 @@ _WORKER_BYTES = 2 * 2**30
 _SETTINGS = {
     "distributed.scheduler.allowed-failures": 1,  # the runner has its own way with a crash
     "distributed.worker.profile.enabled": False,
+    # Dask's watch on itself would take a tenth of a core.
+    "distributed.admin.tick.interval": "1s",
     "distributed.admin.tick.limit": "1h",
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.memory.monitor-interval": "10s",
     # Dask's default hands every freed block back to the system, which costs a quarter of our time.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,

@@ -50,7 +50,10 @@ class Runner:
         return self._client
 
     def map(self, label: str, unit: str, pieces: Sequence[Piece[Result]]) -> list[Result | None]:
-        """Each piece's result, or None where it kills its worker even when it runs alone."""
+        """Each piece's result, or None where it kills its worker even when it runs alone.
+
+        The pieces start in the order given.
+        """
         if not pieces:
             return []
         results: dict[int, Result] = {}
@@ -71,14 +74,16 @@ class Runner:
     def _survivors(
         self, client: "Client", label: str, pieces: Sequence[Piece[Result]]
     ) -> Iterator[tuple[int, Result]]:
-        from dask import bag
+        from dask import annotate, bag
         from distributed import KilledWorker, as_completed, futures_of
 
         name = f"{label.replace(' ', '')}-{uuid.uuid4().hex}"
         graph: Any = {
             (name, n): (partial(_on_worker, piece.run),) for n, piece in enumerate(pieces)
         }
-        futures = futures_of(client.persist(bag.Bag(graph, name, len(pieces)), retries=_RETRIES))
+        with annotate(priority=lambda key: -key[1]):
+            work = bag.Bag(graph, name, len(pieces))
+        futures = futures_of(client.persist(work, optimize_graph=False, retries=_RETRIES))
         arrivals = as_completed(futures, loop=client.loop)
         try:
             for _ in futures:

@@ -52,15 +52,17 @@ def _gains(
     where: Output,
 ) -> None:
     directory, graph = Directory(store, where), read_record(store.arrays(adjacency), Adjacency)
-    lengths, overlay = Lengths(store.arrays(idf)["idf"]), store.arrays(adjacency)["overlays.edges"]
+    lengths = Lengths(store.arrays(idf)["idf"])
+    usable = ~store.arrays(adjacency)["overlays.edges"] & ~graph.faint
     placed = lru_cache(2048)(directory.placed)
     shape = lru_cache(2048)(lambda image: np.divide(size := directory.size(image), max(size)))
     held = (image for shard in block for image in shard.features.summary["ids"])
-    ids = [image for image in held if graph.first[image] < graph.first[image + 1]]
+    spans = {image: np.arange(*graph.first[image : image + 2]) for image in held}
+    spans = {image: span[usable[graph.edge[span] >> 1]] for image, span in spans.items()}
+    ids = [image for image, span in spans.items() if len(span)]
     rows, norms = [np.empty((0, 3), np.uint64)], np.zeros((len(ids), 2), np.float32)
     for number, image in enumerate(ids):
-        span = np.arange(*graph.first[image : image + 2])
-        span = span[~overlay[graph.edge[span] >> 1]]
+        span = spans[image]
         others, which = np.unique(graph.neighbour[span], return_inverse=True)
         shapes = np.reshape([shape(other) for other in others.tolist()], (-1, 2))
         visible = np.zeros(len(others), np.uint64)

@@ -123,7 +123,8 @@ def graph(snapshot: Snapshot, path: Path, notes: list[str]) -> None:
     centre, overlay = snapshot.forest("verified").centre, snapshot.overlays.edges
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        for edge, (a, b) in enumerate(edge_ends(edges).tolist()):
+        firm = np.flatnonzero(~edges.faint)
+        for edge, (a, b) in zip(firm, edge_ends(edges)[firm].tolist(), strict=True):
             affine = edges.transform[edge] * max(size(b)) / (max(size(a)), max(size(a)), 1)
             yield (
                 a,

@@ -59,10 +59,12 @@ def extract(build: Build) -> None:
         donated = [output for output in outputs if output]
         return build.run_one("extract", work(name, entries, donated, crashed=crashed))
 
-    tasks = [work(name, entries, donors(name)) for name, entries in build.entries.items()]
-    outputs = build.attempt("extract", "images", tasks)
-    for (name, entries), output in zip(build.entries.items(), outputs, strict=True):
-        build.shards[name] = Shard(output or one_by_one(name, entries))
+    # The largest first, so that the workers finish together.
+    names = sorted(build.entries, key=lambda name: -sum(e.size for e in build.entries[name]))
+    tasks = [work(name, build.entries[name], donors(name)) for name in names]
+    outputs = dict(zip(names, build.attempt("extract", "images", tasks), strict=True))
+    for name, entries in build.entries.items():
+        build.shards[name] = Shard(outputs[name] or one_by_one(name, entries))
         build.keep(build.shards[name].features)
     build.plan.donors = {}
     _take_stock(build)

@@ -5,8 +5,9 @@ gain their edges to later ones with nothing rewritten.
 """
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from cbir import asmk
 from cbir.area_ratio import survivors
 from cbir.families import merged, varied
 from cbir.graph import Pairs, adjacency, edge_of, edges_of
+from cbir.jit import frozen
 from cbir.jobs.index import removed_ids, with_words_only
 from cbir.jobs.tasks import Build, Task, image_count, key_of, runs, task
 from cbir.options import GraphOptions
@@ -28,41 +30,62 @@ from cbir.verification import Verifier
 from cbir.vocabulary import Quantised, Vocabulary
 
 _SHARDS_A_BLOCK = 8  # of queries, in one retrieval task
+_LEAST_TASKS = 48  # that verify a batch, where it has so many shards
+_PATIENCE = 16  # candidates in a row that fail, after which the rest hardly ever give an edge
+
+
+class _Block(NamedTuple):
+    """Images that look for their candidates together."""
+
+    shards: Sequence[Shard]
+    parts: list[Sequence[Shard]]  # those shards, as the tasks that verify them
+    segments: list[Output]  # where they look
+    scope: str  # the digest of those
 
 
 def graph(build: Build) -> None:
-    options, directory = build.options.graph, build.roles["directory"]
-    keys, segments = [], []
-    retrievals: list[tuple[int, Task]] = []
-    waiting = []
+    options, directory, idf = build.options.graph, build.roles["directory"], build.roles["idf"]
+    keys, segments, blocks = [], [], []
     for batch, own in zip(build.plan.batches, build.segments, strict=True):
-        segments += own
+        segments = [*segments, *own]
         scope = digest(segments)
-        images = sum(segment.summary["images"] for segment in segments)
-        for block in runs([with_words_only(build.shards[name]) for name in batch], _SHARDS_A_BLOCK):
-            wanted = [key_of("graph/edges", shard, scope, options) for shard in block]
+        # A task spends a while opening shards, so in a large batch it verifies several.
+        together = min(_SHARDS_A_BLOCK, 2 ** (len(batch) // (2 * _LEAST_TASKS)).bit_length())
+        for shards in runs([with_words_only(build.shards[n]) for n in batch], _SHARDS_A_BLOCK):
+            parts = runs(shards, together)
+            wanted = [key_of("graph/edges", part, scope, options) for part in parts]
             keys += wanted
             if any(key not in build.done for key in wanted):
-                common = [shard.bare() for shard in block], build.roles["idf"], images, options
-                how: dict[str, Any] = {"weight": image_count(*block), "directory": directory}
-                tasks = [task("graph/candidates", _retrieve, s, *common, **how) for s in segments]
-                retrievals += enumerate(tasks)
-                waiting += [(shard, scope, [work.key for work in tasks]) for shard in block]
+                blocks.append(_Block(shards, parts, segments, scope))
+
+    def preparing(block: _Block) -> Task:
+        images = sum(segment.summary["images"] for segment in block.segments)
+        given = [shard.bare() for shard in block.shards], idf, images, options.postings
+        return task("graph/queries", _prepare, *given, weight=image_count(*block.shards))
+
+    def retrieving(block: _Block, queries: Output) -> list[Task]:
+        how: dict[str, Any] = {"weight": image_count(*block.shards), "directory": directory}
+        given = queries, idf, options.candidates
+        return [task("graph/candidates", _retrieve, s, *given, **how) for s in block.segments]
+
+    prepared = build.run("graph prepare", "images", [*map(preparing, blocks)])
+    retrievals = [*map(retrieving, blocks, prepared)]
     # Segment by segment, so that a worker with a small cache fetches each one once.
-    retrievals.sort(key=lambda numbered: numbered[0])
-    build.run("graph retrieve", "queries", [work for _, work in retrievals])
+    by_segment = [work for tasks in zip_longest(*retrievals) for work in tasks if work]
+    build.run("graph retrieve", "queries", by_segment)
 
     verifications = [
         task(
             "graph/edges",
             _verify,
-            *(shard, scope, options),
-            weight=image_count(shard),
-            candidates=[build.done[key] for key in found],
+            *(part, block.scope, options),
+            weight=image_count(*part),
+            candidates=[build.done[work.key] for work in tasks],
             model=build.roles["vocabulary"],
             directory=directory,
         )
-        for shard, scope, found in waiting
+        for block, tasks in zip(blocks, retrievals, strict=True)
+        for part in block.parts
     ]
     build.run("graph verify", "images", verifications)
     edges = build.edges = [build.done[key] for key in keys]
@@ -72,42 +95,47 @@ def graph(build: Build) -> None:
     build.keep(*edges, adjacency=build.run_one("graph link", linking))
 
 
+def _prepare(
+    store: Store, folder: Path, shards: Sequence[Shard], idf: Output, images: int, postings: int
+) -> None:
+    """Invert a block's images, each with the words that its budget of `postings` allows."""
+    readers, weights = [ShardReader(store, shard) for shard in shards], store.arrays(idf)["idf"]
+    summed = (reader.summed(row) for reader in readers for row in range(len(reader.ids)))
+    queries = [asmk.within_budget(words, weights, images, postings) for words in summed]
+    ids = np.concatenate([reader.ids for reader in readers])
+    write_record(folder, asmk.invert(queries, weights), ids=ids)
+
+
 def _retrieve(
     store: Store,
     folder: Path,
     segment: Output,
-    block: Sequence[Shard],
-    weights: Output,
-    images: int,
-    options: GraphOptions,
+    block: Output,
+    idf: Output,
+    count: int,
     *,
     directory: Output,
 ) -> None:
     """Each query's best candidates within one segment."""
-    arrays, idf = store.arrays(segment), store.arrays(weights)["idf"]
-    inverted, ids = read_record(arrays, asmk.InvertedFile), arrays["ids"]
-    inverted = inverted._replace(norms=inverted.norms * Directory(store, directory).alive[ids])
-    numbers = dict(zip(ids.tolist(), range(len(ids)), strict=True))
-    readers = [ShardReader(store, shard) for shard in block]
-    queries = np.concatenate([reader.ids for reader in readers])
-    found = np.zeros((len(queries), options.candidates), np.int32)
+    theirs, ours = store.arrays(segment), store.arrays(block)
+    ids, leaders, queries = theirs["ids"], theirs["leaders"], ours["ids"]
+    index = read_record(theirs, asmk.InvertedFile)
+    index = index._replace(norms=frozen(index.norms * Directory(store, directory).alive[ids]))
+    table = asmk.score_many(index, read_record(ours, asmk.InvertedFile), store.arrays(idf)["idf"])
+    table[np.intersect1d(queries, ids, return_indices=True)[1:]] = 0
+    found = np.zeros((len(queries), count), np.int32)
     scores, leading = np.zeros(found.shape, np.float32), np.zeros(found.shape, bool)
-    words = (reader.summed(row) for reader in readers for row in range(len(reader.ids)))
-    for row, (image, query) in enumerate(zip(queries.tolist(), words, strict=True)):
-        query = asmk.within_budget(query, idf, images, options.postings)
-        similarity = asmk.score(inverted, query, idf)
-        if image in numbers:
-            similarity[numbers[image]] = 0
-        chosen, similarity = varied(similarity, arrays["leaders"], options.candidates)
+    for row, similarities in enumerate(table):
+        chosen, similarity = varied(similarities, leaders, count)
         found[row, : len(chosen)], scores[row, : len(chosen)] = ids[chosen], similarity
-        leading[row, : len(chosen)] = arrays["leaders"][chosen] == chosen
+        leading[row, : len(chosen)] = leaders[chosen] == chosen
     write_record(folder, queries=queries, found=found, scores=scores, leading=leading)
 
 
 def _verify(
     store: Store,
     folder: Path,
-    shard: Shard,
+    shards: Sequence[Shard],
     scope: str,
     options: GraphOptions,
     *,
@@ -115,24 +143,29 @@ def _verify(
     model: Output,
     directory: Output,
 ) -> None:
-    """Verify a shard's images against their best candidates from all the segments."""
-    reader, others = ShardReader(store, shard), Directory(store, directory)
-    vocabulary, parts = read_vocabulary(store, model), [store.arrays(c) for c in candidates]
-    rows = np.isin(parts[0]["queries"], reader.ids)
-    found, scores, leading = (
-        np.hstack([part[name][rows] for part in parts]) for name in ("found", "scores", "leading")
-    )
+    """Verify some shards' images against their best candidates from all the segments."""
+    others, vocabulary = Directory(store, directory), read_vocabulary(store, model)
+    parts = [store.arrays(output) for output in candidates]
     rows_of_pairs, fits = [], []
-    for row, image in enumerate(reader.ids.tolist()):
-        verifier = verifier_of(vocabulary, reader, row)
-        ranking = merged(found[row], scores[row], leading[row], options.candidates)
-        for other, similarity in zip(*(part.tolist() for part in ranking), strict=True):
-            tentative = verifier.tentative(others.view(other))
-            counts = len(tentative.distances), np.count_nonzero(survivors(tentative.matches))
-            tried = list(tentative.fits())
-            doubtful = tried.pop().inliers if tried and tried[-1].doubtful else 0
-            rows_of_pairs.append((image, other, similarity, *counts, doubtful))
-            fits += [edge_of(image, other, fit) for fit in tried]
+    for reader in (ShardReader(store, shard) for shard in shards):
+        rows = np.isin(parts[0]["queries"], reader.ids)
+        found, scores, leading = (
+            np.hstack([part[name][rows] for part in parts])
+            for name in ("found", "scores", "leading")
+        )
+        for row, image in enumerate(reader.ids.tolist()):
+            verifier, failures = verifier_of(vocabulary, reader, row), 0
+            ranking = merged(found[row], scores[row], leading[row], options.candidates)
+            for other, similarity in zip(*(part.tolist() for part in ranking), strict=True):
+                tentative = verifier.tentative(others.view(other))
+                counts = len(tentative.distances), np.count_nonzero(survivors(tentative.matches))
+                tried = list(tentative.fits(faint=True))
+                failures = 0 if tried else failures + 1
+                doubtful = tried.pop().inliers if tried and tried[-1].doubtful else 0
+                rows_of_pairs.append((image, other, similarity, *counts, doubtful))
+                fits += [edge_of(image, other, fit) for fit in tried]
+                if failures == _PATIENCE:
+                    break
     write_edges(folder, edges_of(fits))
     table = np.array(rows_of_pairs, float).reshape(-1, 6)
     counted = table[:, 3:].T.astype(np.uint16)
@@ -165,4 +198,4 @@ def _link(
         shapes[shard.ids] = shard.sizes / shard.sizes.max(axis=1, keepdims=True)
         features[shard.ids] = shard.counts
     write_record(folder, linked, **prefixed("overlays.", find_overlays(linked, shapes, features)))
-    return {"edges": len(linked.inliers)}
+    return {"edges": int(np.count_nonzero(~linked.faint))}

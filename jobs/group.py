@@ -51,8 +51,8 @@ def _group(
         return kept
 
     arrays, alive = store.arrays(adjacency), Directory(store, where).alive
-    graph, usable = read_record(arrays, Adjacency), ~arrays["overlays.edges"]
-    pairs = read_pairs(store, edges, telling)
+    graph, pairs = read_record(arrays, Adjacency), read_pairs(store, edges, telling)
+    usable = ~arrays["overlays.edges"] & ~graph.faint
     hints, prints = (
         grouping.hints_of(graph, usable, pairs, options),
         footprints(graph.starts, graph.points),

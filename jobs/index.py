@@ -19,6 +19,7 @@ from cbir.storage.store import Store
 
 _IDF_IMAGES = 100_000  # enough to know how common each word is
 _IDF_SHARDS_A_TASK = 16
+_ONE_SEGMENT = 8_000_000  # features: more would keep one worker for seconds while the rest wait
 
 
 def index(build: Build) -> None:
@@ -35,19 +36,14 @@ def _index_words(build: Build) -> None:
         build.plan.pins.pop("idf", None)
     idf = build.pinned("idf", settings, partial(_learn_idf, build))
     groups = [list(_segmented(build, batch)) for batch in build.plan.batches]
-    tasks = [
-        work
-        for shards in (shards for batch in groups for shards in batch)
-        for work in (
-            task("index/segment", _segment, shards, idf),
-            task("index/phrases", _phrase_norms, shards, idf, build.options.phrases),
-        )
-    ]
+    each, grid = [shards for batch in groups for shards in batch], build.options.phrases
+    tasks = [task("index/segment", _segment, shards, idf) for shards in each]
+    tasks += [task("index/phrases", _phrase_norms, shards, idf, grid) for shards in each]
     outputs = build.run("index words", "tasks", tasks)
-    segments = iter(outputs[::2])
+    segments = iter(outputs)
     build.segments = [[next(segments) for _ in batch] for batch in groups]
-    build.keep(**{f"segment {number}": output for number, output in enumerate(outputs[::2])})
-    build.keep(**{f"phrases {number}": output for number, output in enumerate(outputs[1::2])})
+    for role, made in (("segment", outputs[: len(each)]), ("phrases", outputs[len(each) :])):
+        build.keep(**{f"{role} {number}": output for number, output in enumerate(made)})
 
 
 def removed_ids(build: Build) -> list[int]:
@@ -62,12 +58,16 @@ def with_words_only(shard: Shard) -> Shard:
 
 
 def _segmented(build: Build, batch: list[str]) -> Iterator[list[Shard]]:
-    """Runs of a batch's shards that each fit in a segment."""
+    """Runs of a batch's shards that each fit in a segment, and are about as large as each other."""
+    shards = [with_words_only(build.shards[name]) for name in batch]
+    total, most = feature_count(*shards), build.options.index.segment_features
+    even = total / max(-(-total // most), 1 + (total > _ONE_SEGMENT))
     run: list[Shard] = []
     features = images = 0
-    for shard in (with_words_only(build.shards[name]) for name in batch):
+    for shard in shards:
+        full = features >= even > 0
         features, images = features + feature_count(shard), images + image_count(shard)
-        if run and (features > build.options.index.segment_features or images > asmk.MOST_IMAGES):
+        if run and (full or features > most or images > asmk.MOST_IMAGES):
             yield run
             run, features, images = [], feature_count(shard), image_count(shard)
         run.append(shard)

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import cbir
+from cbir import rehearsal
 from cbir.cluster.connecting import ClusterError, Target, connect
 from cbir.cluster.progress import Progress
+from cbir.cluster.runner import Piece, Runner
 from cbir.errors import CbirError, UsageError
 from cbir.storage import locations, tables
 from cbir.storage.listing import Listing, list_images, locate
@@ -85,6 +87,9 @@ def _checked_client(
         with nullcontext(client) if client else connect(target, workers) as connected:
             if client or target is not None:
                 _check(connected, needed, progress)
+            else:  # the workers share this machine's cache of kernels
+                rehearsals = [Piece(rehearse) for rehearse in rehearsal.outstanding()]
+                Runner(lambda: nullcontext(connected), progress).map("compile", "parts", rehearsals)
             yield connected
     except ClusterError as error:
         raise CbirError(locations.redacted(str(error))) from error

@@ -1,4 +1,4 @@
-"""A random sample of the collection's descriptors, and dask-ml's mini-batch k-means over it."""
+"""A random sample of the collection's descriptors, and k-means over it."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,10 +9,12 @@ import numpy as np
 
 from cbir.jit import Array
 from cbir.jobs.tasks import Build, evenly, feature_count, runs, task
+from cbir.kmeans import kmeans
 from cbir.sift import PACKED_BYTES
 from cbir.storage.descriptors import read_descriptors, write_descriptors
 from cbir.storage.outputs import Output
 from cbir.storage.store import Store
+from cbir.vlad import KMeans
 from cbir.vocabulary import TreeShape, tree_shape
 
 _A_WORD = 12  # descriptors sampled for each word; more did not make search more accurate
@@ -21,6 +23,7 @@ _THINNEST = 1 / 16  # rather than sample more thinly than this, some shards are 
 _A_PART, _MOST_PARTS = 2**16, 64
 _HEAD = 2**16  # descriptors that the small models are learned from
 _MINI_BATCH = 4096
+_SMALL = 500_000  # features: a build of so few would spend a fifth of its time importing dask-ml
 
 
 class Sample:
@@ -30,6 +33,7 @@ class Sample:
         self._build = build
         self._features = feature_count(*build.shards.values())
         self.shape: TreeShape = tree_shape(self._features, build.options.vocabulary)
+        self.kmeans: KMeans = mini_batch_kmeans if self._features > _SMALL else lloyd_kmeans
 
     @cached_property
     def parts(self) -> list[Output]:
@@ -65,6 +69,10 @@ def head(store: Store, parts: Sequence[Output]) -> Array:
         [read_descriptors(store, p)[: 1 + int(share * p.summary["rows"])].copy() for p in parts]
     )
     return rows[np.random.default_rng(0).permutation(len(rows))]
+
+
+def lloyd_kmeans(points: Array, count: int) -> Array:
+    return kmeans(points, count, np.random.default_rng(0))[0]
 
 
 def mini_batch_kmeans(points: Array, count: int) -> Array:

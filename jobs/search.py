@@ -32,11 +32,12 @@ def search(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> Result
     if len(query.features.frames):
         count = max(top, recipe.verify)
         ranking = RANKERS[recipe.method](snapshot, query, recipe, count)
-        fits = verify(snapshot, query, tried := ranking.images[: recipe.verify])
+        tried, diffusing = ranking.images[: recipe.verify], recipe.expand == "diffusion"
+        fits = verify(snapshot, query, tried, faint=diffusing)
         if recipe.expand in REQUERIES and any(f.inliers >= MATCH_INLIERS for f in fits.values()):
             ranking = REQUERIES[recipe.expand](snapshot, query, recipe, fits, count)
             fits |= verify(snapshot, query, np.setdiff1d(ranking.images[: recipe.verify], tried))
-        reached = _follow(snapshot, query, fits) if fits and recipe.expand == "diffusion" else None
+        reached = _follow(snapshot, query, fits) if fits and diffusing else None
         scores = _scores(ranking, recipe.verify, fits, reached)
         for image in _itself(snapshot, query, fits):
             scores[image] = _ITSELF + fits[image].inliers / (1 + len(query.features.frames))
@@ -59,13 +60,13 @@ def _merit(hit: Hit) -> tuple[bool, int, float]:
     return hit.match is not None, hit.inliers if hit.match else 0, hit.score
 
 
-def verify(snapshot: Snapshot, query: Query, images: Array) -> dict[int, Fit]:
+def verify(snapshot: Snapshot, query: Query, images: Array, faint: bool = False) -> dict[int, Fit]:
     """The best fit of each image that has one."""
     if not len(images):
         return {}
     verifier, fits = Verifier(query.view), {}
     for image in images.tolist():
-        for fit in verifier.fits(snapshot.directory.view(image)):
+        for fit in verifier.fits(snapshot.directory.view(image), faint):
             if not snapshot.on_overlay(image, fit) or _is_sought(query, fit):
                 fits[image] = fit
                 break

@@ -6,7 +6,7 @@ from functools import partial
 from cbir.jobs import train_vectors
 from cbir.jobs.sampling import Sample
 from cbir.jobs.tasks import GROWTH, Build
-from cbir.jobs.train_words import learn_vocabulary
+from cbir.jobs.train_words import learn_vocabulary, top_level
 from cbir.options import Options
 from cbir.storage.outputs import Output
 
@@ -28,6 +28,10 @@ def train(build: Build) -> None:
         build.progress.say("The collection has outgrown its vocabulary, which is retrained.")
         plan.pins = {}
     sample = Sample(build)
+    # Each part begins with a lone task. Those can run side by side.
+    firsts = {"vocabulary": top_level, "vlad": train_vectors.centres}
+    unlearned = [role for role in settings if not build.is_pinned(role, settings[role])]
+    build.run("train centres", "tasks", [firsts[role](build, sample) for role in unlearned])
 
     def learn(role: str, how: Callable[[Build, Sample], Output]) -> Output:
         if plan.vocabulary_from:

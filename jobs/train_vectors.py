@@ -8,7 +8,7 @@ import numpy as np
 from cbir.embedding import learn_aggregator
 from cbir.jobs import sampling
 from cbir.jobs.encode import shard_vectors, with_vectors
-from cbir.jobs.tasks import Build, evenly, image_count, runs, task
+from cbir.jobs.tasks import Build, Task, evenly, image_count, runs, task
 from cbir.object_bank import choose_bank
 from cbir.options import VladOptions
 from cbir.reduction import Reduction, learn_reduction
@@ -16,16 +16,18 @@ from cbir.storage.outputs import Output
 from cbir.storage.records import read_aggregator, read_record, write_faiss, write_record
 from cbir.storage.shards import Shard, ShardReader
 from cbir.storage.store import Store
-from cbir.vlad import Codebook
+from cbir.vlad import Codebook, KMeans
 
 _PCA_IMAGES = 2048
 
 
+def centres(build: Build, sample: sampling.Sample) -> Task:
+    return task("train/codebook", _codebook, sample.parts, build.options.vlad, kmeans=sample.kmeans)
+
+
 def learn_vlad(build: Build, sample: sampling.Sample) -> Output:
     options = build.options.vlad
-    codebook = build.run_one(
-        "train codebook", task("train/codebook", _codebook, sample.parts, options)
-    )
+    codebook = build.run_one("train centres", centres(build, sample))
     shards = _some_shards(build, 8 * _PCA_IMAGES)
     step = -(-image_count(*shards) // _PCA_IMAGES)
     tasks = [
@@ -56,9 +58,11 @@ def _some_shards(build: Build, images: int) -> list[Shard]:
     return evenly(shards, images / image_count(*shards))
 
 
-def _codebook(store: Store, folder: Path, parts: Sequence[Output], options: VladOptions) -> None:
+def _codebook(
+    store: Store, folder: Path, parts: Sequence[Output], options: VladOptions, kmeans: KMeans
+) -> None:
     descriptors = sampling.head(store, parts)
-    write_record(folder, learn_aggregator(descriptors, options, sampling.mini_batch_kmeans))
+    write_record(folder, learn_aggregator(descriptors, options, kmeans))
 
 
 def _adapt(store: Store, folder: Path, model: Output, parts: Sequence[Output]) -> None:

@@ -1,4 +1,4 @@
-"""Learning the vocabulary tree: its top level by dask-ml, and the cells below as tasks."""
+"""Learning the vocabulary tree: its top level, and then the cells below as tasks."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 
 from cbir import vocabulary
 from cbir.jobs import sampling
-from cbir.jobs.tasks import Build, task
+from cbir.jobs.tasks import Build, Task, task
 from cbir.nearest import Level, nearest
 from cbir.projection import Projection, learn_projection
 from cbir.signatures import make_pivots
@@ -16,12 +16,17 @@ from cbir.storage.descriptors import read_descriptors
 from cbir.storage.outputs import Output
 from cbir.storage.records import read_record, read_tree, write_record, write_tree
 from cbir.storage.store import Store
+from cbir.vlad import KMeans
+
+
+def top_level(build: Build, sample: sampling.Sample) -> Task:
+    plain = build.options.vocabulary.descriptor == "sift"
+    return task("train/top", _top, sample.parts, sample.shape.branches, plain, kmeans=sample.kmeans)
 
 
 def learn_vocabulary(build: Build, sample: sampling.Sample) -> Output:
     shape, parts = sample.shape, sample.parts
-    plain = build.options.vocabulary.descriptor == "sift"
-    top = build.run_one("train top level", task("train/top", _top, parts, shape.branches, plain))
+    top = build.run_one("train centres", top_level(build, sample))
     sorted_parts = build.run(
         "train sort", "parts", [task("train/sorted", _sort, part, top) for part in parts]
     )
@@ -37,10 +42,12 @@ def learn_vocabulary(build: Build, sample: sampling.Sample) -> Output:
     )
 
 
-def _top(store: Store, folder: Path, parts: Sequence[Output], branches: int, plain: bool) -> None:
+def _top(
+    store: Store, folder: Path, parts: Sequence[Output], branches: int, plain: bool, kmeans: KMeans
+) -> None:
     descriptors = sampling.head(store, parts)
     projection = learn_projection(descriptors, plain)
-    centres = sampling.mini_batch_kmeans(projection.apply(descriptors), branches)
+    centres = kmeans(projection.apply(descriptors), branches)
     write_record(folder, projection, centres=centres)
 
 

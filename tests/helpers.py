@@ -53,10 +53,11 @@ def answers(collection):
 
 
 def edges(collection):
-    """Each linked pair of paths, with its number of edges."""
+    """Each linked pair of paths, with its number of edges. Faint ones are left out."""
     graph, path = collection.snapshot.adjacency, collection.snapshot.directory.path
     sources = np.repeat(np.arange(len(graph.first) - 1), np.diff(graph.first))
-    pairs = [(path(a), path(b)) for a, b in zip(sources, graph.neighbour, strict=True)]
+    firm = ~graph.faint[graph.edge >> 1]
+    pairs = [(path(a), path(b)) for a, b in zip(sources[firm], graph.neighbour[firm], strict=True)]
     return {pair: pairs.count(pair) for pair in pairs}
 
 

@@ -40,9 +40,9 @@ def test_scores_agree_with_the_formula():
     reached = from_image_0(edges((0, 1, 16, 0.2, 0), (1, 2, 9, 0.2, 0), (0, 2, 25, 0.2, 0)), 3)
     weights = np.array([[0, 4, 5], [4, 0, 3], [5, 3, 0]])
     weights = weights / np.sqrt(np.outer(weights.sum(0), weights.sum(0)))
-    f = y = np.array([7.0, 0, 0])
-    for _ in range(12):
-        f = 0.8 * weights @ f + 0.2 * y
+    f = y = np.sqrt([49 - 3, 0, 0])
+    for _ in range(20):
+        f = 0.9 * weights @ f + 0.1 * y
     np.testing.assert_allclose(reached.scores, f[reached.images])
 
 

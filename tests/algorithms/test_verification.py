@@ -26,7 +26,7 @@ def carried(source, transform):
     return np.c_[project(transform, source[:, :2]), source[:, 2] * scale, source[:, 3] + turn]
 
 
-def fits(ours, theirs, outliers=0, outlier_bits=42):
+def fits(ours, theirs, outliers=0, outlier_bits=42, faint=False):
     """Row i of each matches; so do `outliers` more pairs, at random places."""
     rng = np.random.default_rng(1)
     ours, theirs = (np.vstack([side, frames(rng, outliers)]) for side in (ours, theirs))
@@ -34,7 +34,8 @@ def fits(ours, theirs, outliers=0, outlier_bits=42):
     other = signatures.copy()
     other[len(ours) - outliers :, 0] = 2**outlier_bits - 1
     query = View(pack_frames(ours, SIDE), Signed(words[:, None], signatures[:, None]), SIDE)
-    return list(Verifier(query).fits(View(pack_frames(theirs, SIDE), Signed(words, other), SIDE)))
+    image = View(pack_frames(theirs, SIDE), Signed(words, other), SIDE)
+    return list(Verifier(query).fits(image, faint))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -54,6 +55,13 @@ def test_a_planted_transform_comes_back(seed):
 
 def test_random_matches_do_not_verify():
     assert fits(np.empty((0, 4)), np.empty((0, 4)), outliers=1000) == []
+
+
+@pytest.mark.parametrize(("count", "outliers", "counted"), [(4, 20, 4), (5, 0, 5), (11, 1000, 5)])
+def test_a_fit_that_chance_could_give_is_faint_and_never_a_match(count, outliers, counted):
+    source = frames(np.random.default_rng(0), count, 300, 700)
+    assert fits(source, source, outliers) == []
+    assert [fit.inliers for fit in fits(source, source, outliers, faint=True)] == [counted]
 
 
 def test_inliers_at_one_place_count_once():

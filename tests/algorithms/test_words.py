@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from cbir import asmk
+from cbir.jobs import sampling
 from cbir.kmeans import kmeans
 from cbir.nearest import Level, nearest_in_cells
 from cbir.options import VocabularyOptions
@@ -42,6 +43,15 @@ def test_kmeans_centres_are_their_members_means_and_never_empty():
     assert len(centres) <= 6
     for label, centre in enumerate(centres):
         np.testing.assert_allclose(centre, sample[labels == label].mean(axis=0), atol=1e-5)
+
+
+@pytest.mark.parametrize("learn", [sampling.lloyd_kmeans, sampling.mini_batch_kmeans])
+def test_either_kmeans_of_the_train_stage_finds_planted_centres(learn):
+    rng = np.random.default_rng(0)
+    planted = 0.9 * points(rng, 4)
+    sample = planted[rng.integers(4, size=9000)] + 0.01 * points(rng, 9000)
+    found = learn(sample, 24)
+    assert np.linalg.norm(found[:, None] - planted, axis=2).min(axis=0).max() < 0.02
 
 
 def test_more_paths_find_nearer_words_and_all_paths_the_nearest():
@@ -95,6 +105,27 @@ def test_asmk_agrees_with_its_formula():
     query = images[2]
     expected = [kernel(query, b) / np.sqrt(kernel(query, query) * kernel(b, b)) for b in images]
     np.testing.assert_allclose(asmk.score(asmk.invert(images, idf), query, idf), expected, 1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_scoring_many_is_the_same_sum_over_near_signatures(seed):
+    rng = np.random.default_rng(seed)
+    idf, base = rng.random(50, np.float32), rng.random((50, 128)) < 0.5
+
+    def image():
+        words = np.flatnonzero(rng.random(50) < rng.random()).astype(np.int32)
+        noisy = base[words] ^ (rng.random((len(words), 128)) < rng.uniform(0.1, 0.4))
+        return Signed(words, np.packbits(noisy, axis=1).view(np.uint64))
+
+    def similarity(a, b):
+        shared, i, j = np.intersect1d(a.words, b.words, return_indices=True)
+        h = np.bitwise_count(a.signatures[i] ^ b.signatures[j]).sum(axis=1)
+        norms = np.linalg.norm(idf[a.words]) * np.linalg.norm(idf[b.words])
+        return (idf[shared] ** 2 * (1 - h / 64) ** 3)[h <= 48].sum() / max(norms, 1e-9)
+
+    queries, images = ([image() for _ in range(count)] for count in (20, 30))
+    table = asmk.score_many(asmk.invert(images, idf), asmk.invert(queries, idf), idf)
+    np.testing.assert_allclose(table, [[similarity(a, b) for b in images] for a in queries], 1e-4)
 
 
 def test_a_budget_keeps_the_rarest_words():

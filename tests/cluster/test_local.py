@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 from contextlib import nullcontext
 from functools import partial
 
@@ -32,6 +33,17 @@ def test_results_come_in_order_and_errors_are_retried_then_raised(client, tmp_pa
     ]
     with pytest.raises(ZeroDivisionError):
         runner.map("a", "b", [Piece(partial(divmod, 1, 0))])
+
+
+def test_pieces_start_in_the_order_given(client):
+    def started():
+        time.sleep(0.02)
+        return time.time()
+
+    times = Runner(lambda: nullcontext(client), Progress(False)).map(
+        "a", "b", [Piece(started)] * 40
+    )
+    assert max(times[:10]) < min(times[30:])
 
 
 def test_a_script_with_no_guard_builds_on_one_worker_what_two_build(original, collection, tmp_path):

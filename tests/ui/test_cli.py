@@ -159,6 +159,23 @@ def test_compilation_is_announced_once_and_then_cached(tmp_path):
     assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).stderr == ""
 
 
+def test_the_rehearsals_compile_all_that_a_first_search_needs_of_their_kernels(original):
+    code = f"""
+import cbir
+from cbir import asmk, diffusion, geometry, homography, matching, nearest, rehearsal, signatures
+def compiled():
+    modules = asmk, diffusion, geometry, homography, matching, nearest, signatures
+    return [getattr(k, "signatures", None) for module in modules for k in vars(module).values()]
+for rehearse in rehearsal.REHEARSALS:
+    rehearse()
+assert rehearsal.outstanding() == []
+before = compiled()
+assert cbir.open({str(original / "workspace")!r}).search("scene-0/view-0.jpg").matches
+print(compiled() == before)
+"""
+    assert python(code).stdout == "True\n"
+
+
 def test_a_terminal_gets_bars(images, tmp_path, client):
     leader, follower = pty.openpty()
     words = [
