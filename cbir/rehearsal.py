@@ -55,6 +55,7 @@ def _matches() -> Array:
 def _verification() -> None:
     matches, flags, transform = _matches(), np.ones(_COUNT, bool), np.empty((3, 3))
     geometry.best_affine(matches, flags.copy(), 4, transform, flags)
+    geometry.count_places(matches, flags, 1.0)
     geometry.astray(matches, transform)
     geometry.enclosed(matches, flags)
     area_ratio.survivors(matches)
