@@ -59,7 +59,8 @@ def score(index: InvertedFile, query: Signed, idf: Array) -> Array:
     """The similarity of every image of `index` to the query's aggregated words."""
     weights = idf[query.words]
     totals = np.zeros(len(index.norms), np.float32)
-    _accumulate(*query, weights**2, *map(frozen, index[:3]), _SELECTIVITY, totals)
+    starts, images, postings = map(frozen, index[:3])
+    _accumulate(*query, weights**2, starts, images, postings, _SELECTIVITY, totals)
     totals *= index.norms * _norm(weights)
     return totals
 

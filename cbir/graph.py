@@ -29,7 +29,7 @@ class Pairs(NamedTuple):
 
     ends: Array  # (pairs, 2) int32
     similarity: Array  # float32, by ASMK*
-    matches: Array  # uint16: features of the same word that match
+    matches: Array  # uint16: features of the same word that match; 0 if the pair was not tried
     survivors: Array  # uint16: those that meet the area-ratio constraint
     doubtful: Array  # uint16: the inliers of a fit that was too doubtful to make an edge, or 0
 

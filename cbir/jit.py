@@ -49,9 +49,9 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def is_cached(compiled: Any) -> bool:
-    """Whether this machine has compiled a kernel before, as it is written now."""
-    return isinstance(compiled._cache, _Cache) and bool(compiled._cache._cache_file._load_index())
+def awaits_caching(compiled: Any) -> bool:
+    """Whether there is a cache for a kernel, with nothing in it for the kernel's present source."""
+    return isinstance(compiled._cache, _Cache) and not compiled._cache._cache_file._load_index()
 
 
 def frozen(array: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Lloyd's k-means, for the many small cells below the top of the vocabulary tree."""
+"""Lloyd's k-means, for the many small cells of the vocabulary tree, and for small collections."""
 
 import numpy as np
 

@@ -113,7 +113,7 @@ class PhraseOptions:
 
 @dataclass(frozen=True)
 class GraphOptions:
-    candidates: int = option(50, "Images that each image is verified against.", (1, 1000))
+    candidates: int = option(50, "The most images that each image is verified against.", (1, 1000))
     postings: int = option(
         2_000_000,
         "The most postings that an image reads to find its candidates, rarest words first.",

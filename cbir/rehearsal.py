@@ -11,7 +11,7 @@ import numpy as np
 
 from cbir import affine, area_ratio, asmk, diffusion, extractor, families, geometry, homography
 from cbir.graph import adjacency, edges_of
-from cbir.jit import Array, frozen, is_cached
+from cbir.jit import Array, awaits_caching, frozen
 from cbir.kmeans import kmeans
 from cbir.matching import Matcher
 from cbir.options import ExtractOptions
@@ -82,4 +82,4 @@ REHEARSALS: dict[Callable[[], None], Any] = {
 
 def outstanding() -> list[Callable[[], None]]:
     """The rehearsals that this machine has not run yet."""
-    return [rehearse for rehearse, kernel in REHEARSALS.items() if not is_cached(kernel)]
+    return [rehearse for rehearse, kernel in REHEARSALS.items() if awaits_caching(kernel)]

@@ -16,7 +16,7 @@ from cbir.signatures import Signed
 
 MATCH_INLIERS = 10  # make a verified match
 LEAST_INLIERS = 6  # make a hint: these rank images, but match none
-_FAINT_INLIERS = 4  # make a guess, right about half of the time, which only diffusion can use
+_FAINT_INLIERS = 4  # at least make a faint fit: a guess, which only diffusion can use
 _MOST_FITS = 3
 _CLOSE = 36  # bits of 128: two unrelated features are seldom this alike
 _PATCH = 24.0  # pixels
@@ -39,6 +39,10 @@ class Fit(NamedTuple):
     matches: Array  # all tentative matches, as in `cbir.geometry`
     agreeing: Array  # a flag for each of them
     doubtful: bool  # it could come of two images being made of the same elements, such as letters
+
+    @property
+    def faint(self) -> bool:
+        return self.inliers < LEAST_INLIERS
 
     @property
     def transform(self) -> Array:
@@ -122,7 +126,8 @@ class Tentative(NamedTuple):
             sure = _stands_out(inliers, geometry.count_places(matches, agreeing, _PATCH), strays)
             fit = Fit(inliers, transform, self.sides, matches, agreeing, not sure)
             if inliers < least:
-                yield from [fit._replace(inliers=min(inliers, LEAST_INLIERS - 1))] * sure
+                if sure:
+                    yield fit._replace(inliers=min(inliers, LEAST_INLIERS - 1))
                 return
             yield fit
             if not sure:

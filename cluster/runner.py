@@ -74,7 +74,8 @@ class Runner:
     def _survivors(
         self, client: "Client", label: str, pieces: Sequence[Piece[Result]]
     ) -> Iterator[tuple[int, Result]]:
-        from dask import annotate, bag
+        from dask import bag
+        from dask.base import annotate
         from distributed import KilledWorker, as_completed, futures_of
 
         name = f"{label.replace(' ', '')}-{uuid.uuid4().hex}"

@@ -5,6 +5,7 @@ gain their edges to later ones with nothing rewritten.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from cbir.jobs.index import removed_ids, with_words_only
 from cbir.jobs.tasks import Build, Task, image_count, key_of, runs, task
 from cbir.options import GraphOptions
 from cbir.overlays import find_overlays
+from cbir.storage.ahead import ahead
 from cbir.storage.directory import Directory
 from cbir.storage.edges import read_edges, write_edges
 from cbir.storage.outputs import Output, digest
@@ -45,7 +47,8 @@ class _Block(NamedTuple):
 
 def graph(build: Build) -> None:
     options, directory, idf = build.options.graph, build.roles["directory"], build.roles["idf"]
-    keys, segments, blocks = [], [], []
+    keys, blocks = [], []
+    segments: list[Output] = []
     for batch, own in zip(build.plan.batches, build.segments, strict=True):
         segments = [*segments, *own]
         scope = digest(segments)
@@ -146,8 +149,10 @@ def _verify(
     """Verify some shards' images against their best candidates from all the segments."""
     others, vocabulary = Directory(store, directory), read_vocabulary(store, model)
     parts = [store.arrays(output) for output in candidates]
-    rows_of_pairs, fits = [], []
-    for reader in (ShardReader(store, shard) for shard in shards):
+    rows_of_pairs: list[tuple[Any, ...]] = []
+    fits = []
+    for loading in ahead(partial(_with_descriptors, store), shards, 1):
+        reader = loading.result()
         rows = np.isin(parts[0]["queries"], reader.ids)
         found, scores, leading = (
             np.hstack([part[name][rows] for part in parts])
@@ -157,6 +162,9 @@ def _verify(
             verifier, failures = verifier_of(vocabulary, reader, row), 0
             ranking = merged(found[row], scores[row], leading[row], options.candidates)
             for other, similarity in zip(*(part.tolist() for part in ranking), strict=True):
+                if failures == _PATIENCE:  # coarse groups need only the similarity
+                    rows_of_pairs.append((image, other, similarity, 0, 0, 0))
+                    continue
                 tentative = verifier.tentative(others.view(other))
                 counts = len(tentative.distances), np.count_nonzero(survivors(tentative.matches))
                 tried = list(tentative.fits(faint=True))
@@ -164,14 +172,18 @@ def _verify(
                 doubtful = tried.pop().inliers if tried and tried[-1].doubtful else 0
                 rows_of_pairs.append((image, other, similarity, *counts, doubtful))
                 fits += [edge_of(image, other, fit) for fit in tried]
-                if failures == _PATIENCE:
-                    break
     write_edges(folder, edges_of(fits))
     table = np.array(rows_of_pairs, float).reshape(-1, 6)
     counted = table[:, 3:].T.astype(np.uint16)
     write_record(
         folder, Pairs(table[:, :2].astype(np.int32), table[:, 2].astype(np.float32), *counted)
     )
+
+
+def _with_descriptors(store: Store, shard: Shard) -> ShardReader:
+    reader = ShardReader(store, shard)
+    reader.descriptors  # noqa: B018 - this loads them
+    return reader
 
 
 def verifier_of(vocabulary: Vocabulary, shard: ShardReader, row: int) -> Verifier:

@@ -22,7 +22,7 @@ from cbir.storage.store import DamageError, Store, checksum
 
 # The catalogue is the one output that cannot be computed again, so it is stored twice.
 _COPIES = ("scan/catalogue", "scan/spare")
-_BYTES_A_FEATURE, _MODEL_BYTES = 150, 10**7
+_BYTES_A_FEATURE, _MODEL_BYTES = 170, 10**7
 
 
 def scan(build: Build) -> None:
@@ -56,7 +56,8 @@ def scan(build: Build) -> None:
     for entry in entries:
         if not entry.removed:
             build.entries[entry.shard].append(entry)
-    _announce(build, len(new), len(listing.files))
+    gone = {entry.path for entry in had} - present - listing.files.keys()
+    _announce(build, len(new), len(gone), len(listing.files))
 
 
 def _known_entries(build: Build) -> list[Entry]:
@@ -157,8 +158,9 @@ def _checksums(build: Build, paths: list[str]) -> Iterator[tuple[str, str | Base
                 advance(1)
 
 
-def _announce(build: Build, new: int, total: int) -> None:
+def _announce(build: Build, new: int, gone: int, total: int) -> None:
     line = f"{'scan':<18} {amount(total, 'file')}, {new:,} new or changed"
+    line += f", {gone:,} gone" if gone else ""
     options = build.options.extract
     waiting = [e for n, e in build.entries.items() if extraction_key(n, options) not in build.done]
     if waiting:

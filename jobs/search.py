@@ -17,7 +17,8 @@ from cbir.ranking import Ranking
 from cbir.recipe import Recipe
 from cbir.verification import MATCH_INLIERS, Fit, Verifier
 
-_LEADER = 0.8  # of the best match's inliers: diffusion may not displace an image with so many
+_LEADER = 0.8  # of the best match's inliers: diffusion may not displace an image with so many,
+_BEYOND_DOUBT = 50  # nor one with these: such images stand in the order of their inliers
 _IN_PLACE = 0.002  # of the longer side
 _HINTED, _MATCHED, _LEADING, _ITSELF = 1, 2, 3, 4
 
@@ -90,7 +91,8 @@ def _is_sought(query: Query, fit: Fit) -> bool:
     """
     extent, box = (np.prod(corners[2:] - corners[:2]) for corners in (fit.extent, query.bounds))
     narrow = query.share < 0.5 or box * abs(np.linalg.det(fit.transform)) < 0.25
-    return bool(fit.inliers >= len(query.features.frames) / 3 or (narrow and extent >= box / 4))
+    fills = fit.inliers >= len(query.features.frames) / 3 or (narrow and extent >= box / 4)
+    return bool(fills and not fit.faint)
 
 
 def _itself(snapshot: Snapshot, query: Query, fits: dict[int, Fit]) -> Iterator[int]:
@@ -137,7 +139,7 @@ def _scores(
     for image, spread, hops in zip(*(part.tolist() for part in reached[:3]), strict=True):
         weight = spread if hops >= 0 else spread + weights.get(image, 0)
         scores[image] = (_MATCHED if hops >= 0 else 0) + weight / (1 + weight)
-    leading = max(MATCH_INLIERS, _LEADER * most)
+    leading = max(MATCH_INLIERS, min(_LEADER * most, _BEYOND_DOUBT))
     return scores | {i: _LEADING + direct[i] for i, fit in fits.items() if fit.inliers >= leading}
 
 
@@ -166,7 +168,7 @@ def _hits(
             pixels = (corners * max(directory.size(image))).round(1) + 0.0  # never -0.0
             region = tuple(map(tuple, pixels.tolist()))
         flipped = bool(match and query.corners[0, 0] > query.corners[1, 0])
-        score, inliers = float(f"{scores[image]:.7g}"), fit.inliers if fit else 0
+        score, inliers = float(f"{scores[image]:.7g}"), fit.inliers if fit and not fit.faint else 0
         path, columns = directory.path(image), directory.columns(image)
         hits.append(Hit(path, score, match, inliers, region, columns, tuple(via), flipped))
     return tuple(hits)

@@ -26,7 +26,7 @@ Item = TypeVar("Item")
 
 GROWTH = 4  # what is pinned is learned again once the collection has grown so many times over
 
-# Raise a stage's number when its code would give other outputs: workspaces then redo it.
+# Raise a stage's number when its code would give outputs that the old cannot stand in for.
 _VERSIONS = {"extract": extractor.VERSION, "graph": 2}
 
 
@@ -92,7 +92,7 @@ class Build:
     indexed: dict[int, str] = field(default_factory=dict)  # the collection's paths, by id
     report: dict[str, Any] = field(default_factory=dict)  # its counts, and the files left out
     segments: list[list[Output]] = field(default_factory=list)  # by batch
-    edges: list[Output] = field(default_factory=list)  # by shard
+    edges: list[Output] = field(default_factory=list)  # by run of shards
     roles: dict[str, Output] = field(default_factory=dict)  # what the manifest will name
     kept: dict[str, Output] = field(default_factory=dict)  # what outlives this build, by key
     computed: int = 0  # tasks run so far

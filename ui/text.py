@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def no_features(found: Results) -> str:
-    return f"{printable(found.query)}: no match. It has no features to search with."
+    return f"{printable(found.query)}: no match. There are no features to search with."
 
 
 def results(found: Results, top: int) -> Iterator[str]:

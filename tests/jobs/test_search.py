@@ -95,6 +95,13 @@ def test_other_options_search_too(how, original, tmp_path, build):
     assert ("scene-0/view-0.jpg", "scene-0/view-2.jpg") in edges(collection)
 
 
+def test_hits_beyond_doubt_stand_in_the_order_of_their_inliers(collection):
+    for scene in range(8):
+        inliers = [hit.inliers for hit in collection.search(leaves(scene)) if hit.inliers >= 50]
+        assert len(inliers) >= 2
+        assert inliers == sorted(inliers, reverse=True)
+
+
 def test_a_poster_is_found_without_the_street_where_it_hung(tmp_path, build):
     poster, street, rng = leaves(50, 110, 90), leaves(51, 640, 480), np.random.default_rng(0)
     write_scenes(tmp_path / "i", range(4))
