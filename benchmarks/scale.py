@@ -100,13 +100,24 @@ def measured(data, folder, size):
     return result | {"added": remembered(folder / "added.json", add) if count else None}
 
 
-def second_worker(folder, two):
-    """What a second worker gains, and what a second process gains on Y."""
-    images, some = folder / "images", sorted(folder.glob("images/oxford/images/*"))[::8]
-    one = watched_build(images, folder / "one-worker", "--workers", "1")
-    added = cbir.open(folder / "one-worker").info()["features"] / two["features"]
-    shutil.rmtree(folder / "one-worker")
-    return one["seconds"] / added / two["seconds"], yardstick(some, 1) / yardstick(some, 2)
+def second_worker(folder):
+    """What a second worker gains, and what a second process gains on Y.
+
+    A shared machine's speed drifts, so each run with one lies between two runs with two.
+    """
+
+    def build(workers):
+        shutil.rmtree(workspace := folder / "workers", ignore_errors=True)
+        return watched_build(folder / "images", workspace, "--workers", str(workers))["seconds"]
+
+    def gain(seconds):
+        before, alone, after = map(seconds, (2, 1, 2))
+        return 2 * alone / (before + after)
+
+    some = sorted(folder.glob("images/oxford/images/*"))[::8]
+    gains = gain(build), gain(lambda processes: yardstick(some, processes))
+    shutil.rmtree(folder / "workers")
+    return gains
 
 
 def main(data, folder, sizes):
@@ -137,7 +148,7 @@ def main(data, folder, sizes):
         [(name, *map(cell, runs.values())) for name, cell in rows.items()],
     )
     small = folder / str(sizes[0])
-    gains = remembered(small / "gains.json", lambda: second_worker(small, runs[sizes[0]]))
+    gains = remembered(small / "gains.json", lambda: second_worker(small))
     trials.print_table(["what", "target", "measured"], targets(*runs.values(), gains))
 
 

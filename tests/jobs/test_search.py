@@ -8,7 +8,9 @@ import cbir
 from benchmarks.synthetic import colour_chart, leaves, lexicon, page, pasted
 from cbir.homography import project
 from cbir.jobs.demo import another_view
-from tests.helpers import edges, matched, save, views, write_scenes
+from cbir.jobs.query import Query
+from cbir.jobs.search import _is_sought, verify
+from tests.helpers import answers, edges, matched, save, views, write_scenes
 
 
 def test_a_new_view_finds_its_scene_and_outlines_the_box(collection):
@@ -100,6 +102,25 @@ def test_hits_beyond_doubt_stand_in_the_order_of_their_inliers(collection):
         inliers = [hit.inliers for hit in collection.search(leaves(scene)) if hit.inliers >= 50]
         assert len(inliers) >= 2
         assert inliers == sorted(inliers, reverse=True)
+
+
+def test_the_larger_tasks_of_a_large_batch_find_the_same(
+    original, collection, tmp_path, build, monkeypatch
+):
+    monkeypatch.setattr("cbir.jobs.graph._LEAST_TASKS", 1)
+    monkeypatch.setattr("cbir.jobs.index._ONE_SEGMENT", 1000)
+    other = build(original / "images", tmp_path / "w")
+    assert len(list(tmp_path.glob("w/markers/graph/edges-*"))) == 2
+    first, second = (len(segment.ids) for segment in other.snapshot.segments)
+    assert abs(first - second) <= 8
+    assert (answers(other), edges(other)) == (answers(collection), edges(collection))
+
+
+def test_a_faint_fit_never_shows_that_an_overlay_is_sought(collection):
+    query = Query(collection.snapshot, leaves(0), (100, 100, 220, 220))
+    fit = max(verify(collection.snapshot, query, np.arange(3)).values(), key=lambda f: f.inliers)
+    assert _is_sought(query, fit)
+    assert not _is_sought(query, fit._replace(inliers=5))
 
 
 def test_a_poster_is_found_without_the_street_where_it_hung(tmp_path, build):
