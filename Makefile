@@ -46,6 +46,10 @@ $(STAGES): images
 images: install
 	@test -n "$$IMAGES" || $(BIN)/python -m cbir.ui.tour demo demo
 
+# The tests start many processes, which should neither fight for cores nor each parse the source.
+test: export OPENBLAS_NUM_THREADS = 1
+test: export OMP_NUM_THREADS = 1
+test: export PYTHONDONTWRITEBYTECODE =
 test: $(VENV)/.installed-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
@@ -84,9 +88,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # In the default editable mode, a clone named cbir would hide the package from a script beside it.
+# pip would compile the libraries on one core.
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
 	@echo "Installing into $(VENV). The first time, this takes a minute or two."
-	@$(BIN)/pip install --quiet --editable '.[$*]' --config-settings editable_mode=compat
+	@$(BIN)/pip install --quiet --no-compile --editable '.[$*]' --config-settings editable_mode=compat
+	@-$(BIN)/python -m compileall -qq -j 0 $(VENV)/lib
 	@touch $@
 
 clean:

@@ -17,7 +17,6 @@ _LINK_INLIERS = 6  # in the box, on each edge of a chain that is called a match
 _LINK_MARGIN = 0.05  # of the box: how far such a chain may stray from its previous inliers
 _EDGE_INLIERS = 3  # in the box, on an edge that only ranks
 _CHANCE_RANK = 20
-_FREE_INLIERS = 3  # any three matches fit an affine map, so they are no evidence
 _ALPHA = 0.9
 _ROUNDS = 20
 _MOST_REACHED = 4000  # bounds the time of a query however large its scene
@@ -49,9 +48,9 @@ class Reached(NamedTuple):
 
 
 def diffuse(graph: Adjacency, seeds: Seeds, box: Array, barred: Array) -> Reached:
-    """Rank by f ← α·W·f + (1 − α)·y, with y the roots of the seeds' inliers beyond three.
+    """Rank by f ← α·W·f + (1 − α)·y, with y the weights of the seeds' inliers.
 
-    `box` is x1, y1, x2, y2 in the query. W holds the roots of the edges' inliers within it,
+    `box` is x1, y1, x2, y2 in the query. W holds the weights of the edges' inliers within it,
     normalised symmetrically. The edges flagged as `barred` are left out.
     """
     room = _MOST_REACHED + len(seeds.images)
@@ -84,7 +83,7 @@ def diffuse(graph: Adjacency, seeds: Seeds, box: Array, barred: Array) -> Reache
         start, count = count, _step(graph, box, walk, start, count, False)
 
     evidence = np.zeros(count)
-    evidence[walk.rows[seeds.images] - 1] = np.sqrt(seeds.inliers - _FREE_INLIERS)
+    evidence[walk.rows[seeds.images] - 1] = _weight(seeds.inliers)
     scores = _spread(*_weights(graph, box, walk, count), evidence)
     return Reached(
         walk.images[:count], scores, hops[:count], walk.parents[:count], walk.transforms[:count]
@@ -112,8 +111,14 @@ class _Walk(NamedTuple):
     barred: Array
 
 
+def _weight(inliers: Array) -> Array:
+    """Any three matches fit an affine map, so those are next to no evidence."""
+    weights: Array = np.sqrt(np.maximum(inliers - 3, 0.25))
+    return weights
+
+
 def _spread(rows: Array, columns: Array, inliers: Array, evidence: Array) -> Array:
-    weights = np.sqrt(inliers)
+    weights = _weight(inliers)
     degrees = np.bincount(rows, weights, len(evidence)) + np.bincount(
         columns, weights, len(evidence)
     )

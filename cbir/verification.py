@@ -16,7 +16,7 @@ from cbir.signatures import Signed
 
 MATCH_INLIERS = 10  # make a verified match
 LEAST_INLIERS = 6  # make a hint: these rank images, but match none
-_FAINT_INLIERS = 4  # at least make a faint fit: a guess, which only diffusion can use
+_FAINT_INLIERS = 4  # at least make a faint fit: a guess, good only for an edge that ranks
 _MOST_FITS = 3
 _CLOSE = 36  # bits of 128: two unrelated features are seldom this alike
 _PATCH = 24.0  # pixels
@@ -39,10 +39,6 @@ class Fit(NamedTuple):
     matches: Array  # all tentative matches, as in `cbir.geometry`
     agreeing: Array  # a flag for each of them
     doubtful: bool  # it could come of two images being made of the same elements, such as letters
-
-    @property
-    def faint(self) -> bool:
-        return self.inliers < LEAST_INLIERS
 
     @property
     def transform(self) -> Array:
@@ -93,9 +89,9 @@ class Verifier:
         matches = geometry.correspond(pairs, query.frames, query.side, image.frames, image.side)
         return Tentative(matches, pairs[:, 2], (query.side, image.side))
 
-    def fits(self, image: View, faint: bool = False) -> Iterator[Fit]:
-        """Those that are not doubtful."""
-        return (fit for fit in self.tentative(image).fits(faint) if not fit.doubtful)
+    def fits(self, image: View) -> Iterator[Fit]:
+        """Those that are beyond doubt."""
+        return (fit for fit in self.tentative(image).fits() if not fit.doubtful)
 
 
 class Tentative(NamedTuple):

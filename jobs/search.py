@@ -18,7 +18,7 @@ from cbir.recipe import Recipe
 from cbir.verification import MATCH_INLIERS, Fit, Verifier
 
 _LEADER = 0.8  # of the best match's inliers: diffusion may not displace an image with so many,
-_BEYOND_DOUBT = 50  # nor one with these: such images stand in the order of their inliers
+_BEYOND_DOUBT = 25  # nor one with these: such images stand in the order of their inliers
 _IN_PLACE = 0.002  # of the longer side
 _HINTED, _MATCHED, _LEADING, _ITSELF = 1, 2, 3, 4
 
@@ -33,12 +33,11 @@ def search(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> Result
     if len(query.features.frames):
         count = max(top, recipe.verify)
         ranking = RANKERS[recipe.method](snapshot, query, recipe, count)
-        tried, diffusing = ranking.images[: recipe.verify], recipe.expand == "diffusion"
-        fits = verify(snapshot, query, tried, faint=diffusing)
+        fits = verify(snapshot, query, tried := ranking.images[: recipe.verify])
         if recipe.expand in REQUERIES and any(f.inliers >= MATCH_INLIERS for f in fits.values()):
             ranking = REQUERIES[recipe.expand](snapshot, query, recipe, fits, count)
             fits |= verify(snapshot, query, np.setdiff1d(ranking.images[: recipe.verify], tried))
-        reached = _follow(snapshot, query, fits) if fits and diffusing else None
+        reached = _follow(snapshot, query, fits) if fits and recipe.expand == "diffusion" else None
         scores = _scores(ranking, recipe.verify, fits, reached)
         for image in _itself(snapshot, query, fits):
             scores[image] = _ITSELF + fits[image].inliers / (1 + len(query.features.frames))
@@ -61,13 +60,13 @@ def _merit(hit: Hit) -> tuple[bool, int, float]:
     return hit.match is not None, hit.inliers if hit.match else 0, hit.score
 
 
-def verify(snapshot: Snapshot, query: Query, images: Array, faint: bool = False) -> dict[int, Fit]:
+def verify(snapshot: Snapshot, query: Query, images: Array) -> dict[int, Fit]:
     """The best fit of each image that has one."""
     if not len(images):
         return {}
     verifier, fits = Verifier(query.view), {}
     for image in images.tolist():
-        for fit in verifier.fits(snapshot.directory.view(image), faint):
+        for fit in verifier.fits(snapshot.directory.view(image)):
             if not snapshot.on_overlay(image, fit) or _is_sought(query, fit):
                 fits[image] = fit
                 break
@@ -91,8 +90,7 @@ def _is_sought(query: Query, fit: Fit) -> bool:
     """
     extent, box = (np.prod(corners[2:] - corners[:2]) for corners in (fit.extent, query.bounds))
     narrow = query.share < 0.5 or box * abs(np.linalg.det(fit.transform)) < 0.25
-    fills = fit.inliers >= len(query.features.frames) / 3 or (narrow and extent >= box / 4)
-    return bool(fills and not fit.faint)
+    return bool(fit.inliers >= len(query.features.frames) / 3 or (narrow and extent >= box / 4))
 
 
 def _itself(snapshot: Snapshot, query: Query, fits: dict[int, Fit]) -> Iterator[int]:
@@ -168,7 +166,7 @@ def _hits(
             pixels = (corners * max(directory.size(image))).round(1) + 0.0  # never -0.0
             region = tuple(map(tuple, pixels.tolist()))
         flipped = bool(match and query.corners[0, 0] > query.corners[1, 0])
-        score, inliers = float(f"{scores[image]:.7g}"), fit.inliers if fit and not fit.faint else 0
+        score, inliers = float(f"{scores[image]:.7g}"), fit.inliers if fit else 0
         path, columns = directory.path(image), directory.columns(image)
         hits.append(Hit(path, score, match, inliers, region, columns, tuple(via), flipped))
     return tuple(hits)

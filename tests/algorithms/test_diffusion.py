@@ -37,7 +37,7 @@ def test_edges_elsewhere_in_the_image_are_not_followed_and_weak_ones_only_rank()
 
 
 def test_scores_agree_with_the_formula():
-    reached = from_image_0(edges((0, 1, 16, 0.2, 0), (1, 2, 9, 0.2, 0), (0, 2, 25, 0.2, 0)), 3)
+    reached = from_image_0(edges((0, 1, 19, 0.2, 0), (1, 2, 12, 0.2, 0), (0, 2, 28, 0.2, 0)), 3)
     weights = np.array([[0, 4, 5], [4, 0, 3], [5, 3, 0]])
     weights = weights / np.sqrt(np.outer(weights.sum(0), weights.sum(0)))
     f = y = np.sqrt([49 - 3, 0, 0])

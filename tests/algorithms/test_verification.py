@@ -35,7 +35,8 @@ def fits(ours, theirs, outliers=0, outlier_bits=42, faint=False):
     other[len(ours) - outliers :, 0] = 2**outlier_bits - 1
     query = View(pack_frames(ours, SIDE), Signed(words[:, None], signatures[:, None]), SIDE)
     image = View(pack_frames(theirs, SIDE), Signed(words, other), SIDE)
-    return list(Verifier(query).fits(image, faint))
+    verifier = Verifier(query)
+    return list(verifier.tentative(image).fits(faint) if faint else verifier.fits(image))
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -8,8 +8,6 @@ import cbir
 from benchmarks.synthetic import colour_chart, leaves, lexicon, page, pasted
 from cbir.homography import project
 from cbir.jobs.demo import another_view
-from cbir.jobs.query import Query
-from cbir.jobs.search import _is_sought, verify
 from tests.helpers import answers, edges, matched, save, views, write_scenes
 
 
@@ -99,7 +97,7 @@ def test_other_options_search_too(how, original, tmp_path, build):
 
 def test_hits_beyond_doubt_stand_in_the_order_of_their_inliers(collection):
     for scene in range(8):
-        inliers = [hit.inliers for hit in collection.search(leaves(scene)) if hit.inliers >= 50]
+        inliers = [hit.inliers for hit in collection.search(leaves(scene)) if hit.inliers >= 25]
         assert len(inliers) >= 2
         assert inliers == sorted(inliers, reverse=True)
 
@@ -114,13 +112,6 @@ def test_the_larger_tasks_of_a_large_batch_find_the_same(
     first, second = (len(segment.ids) for segment in other.snapshot.segments)
     assert abs(first - second) <= 8
     assert (answers(other), edges(other)) == (answers(collection), edges(collection))
-
-
-def test_a_faint_fit_never_shows_that_an_overlay_is_sought(collection):
-    query = Query(collection.snapshot, leaves(0), (100, 100, 220, 220))
-    fit = max(verify(collection.snapshot, query, np.arange(3)).values(), key=lambda f: f.inliers)
-    assert _is_sought(query, fit)
-    assert not _is_sought(query, fit._replace(inliers=5))
 
 
 def test_a_poster_is_found_without_the_street_where_it_hung(tmp_path, build):
