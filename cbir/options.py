@@ -99,7 +99,7 @@ class VectorOptions:
 class IndexOptions:
     segment_features: int = option(
         30_000_000,
-        "The most features in a segment, which bounds a task's memory: about 50 bytes each.",
+        "The most features in a segment, which bounds a task's memory: about 60 bytes each.",
         (10_000, 1_000_000_000),
     )
 
@@ -123,7 +123,7 @@ class GraphOptions:
 
 @dataclass(frozen=True)
 class GroupOptions:
-    similarity: float = option(0.002, "ASMK* similarity that joins a coarse group.", (0.0, 1.0))
+    similarity: float = option(0.0018, "ASMK* similarity that joins a coarse group.", (0.0, 1.0))
     survivors: int = option(20, "Matches of one area ratio that join a fine group.", (4, 10_000))
     inliers: int = option(
         15,
