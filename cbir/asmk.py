@@ -151,12 +151,12 @@ def _join(
                 gains[held] = scale * theirs.norms[image] * selectivity[found & u(255)]
                 held += u(1)
             if held >= _GATHERED:
-                held = _add(cells, gains, held, flat)
+                _add(cells, gains, held, flat)
+                held = u(0)
     _add(cells, gains, held, flat)
 
 
 @kernel
-def _add(cells: Array, gains: Array, count: np.uint64, totals: Array) -> np.uint64:
+def _add(cells: Array, gains: Array, count: np.uint64, totals: Array) -> None:
     for i in range(count):
         totals[cells[i]] += gains[i]
-    return np.uint64(0)

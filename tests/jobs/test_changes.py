@@ -104,6 +104,12 @@ def test_an_option_reruns_only_what_it_affects_and_stays(
     assert build(images, workspace).info()["options"][option] == value
 
 
+def test_the_scan_says_how_many_files_are_gone(images, workspace, build, capsys):
+    (images / "scene-0/view-1.jpg").unlink()
+    build(images, workspace, until="scan", progress=True)
+    assert "23 files, 0 new or changed, 1 gone" in capsys.readouterr().err
+
+
 def test_an_outgrown_vocabulary_is_retrained(tmp_path, build, capsys):
     small = build(write_scenes(tmp_path / "i", [0]), tmp_path / "w").info()
     grown = build(write_scenes(tmp_path / "i", range(8)), tmp_path / "w", progress=True)
