@@ -14,7 +14,7 @@ workspace = "$${WORKSPACE:-$$(basename $(images)).cbir}"
 build = $(BIN)/cbir build $(images) $(workspace) $${CLUSTER:+--cluster "$$CLUSTER"} $(ARGS)
 
 .PHONY: help run build $(STAGES) images test lint wheel-test bench bench-scale bench-peers \
-	bench-waits reproduce-words reproduce-vlad reproduce-groups install clean
+	bench-waits bench-duplicates reproduce-words reproduce-vlad reproduce-groups install clean
 
 help:
 	@echo 'make run [IMAGES=DIR]  install, build a collection and search it (default: a demo)'
@@ -28,9 +28,10 @@ help:
 	@echo 'make bench-scale       build 10,000 and 100,000 images (needs 30 GB of disk)'
 	@echo 'make bench-peers       compare with COLMAP, asmk and DINOv2'
 	@echo 'make bench-waits       time each feature in the command, Python and HTTP'
+	@echo 'make bench-duplicates  measure the finding of copies'
 	@echo 'make reproduce-words   test the claims about BoW, phrases, expansion and augmentation'
 	@echo 'make reproduce-vlad    test the claims about VLAD, and measure the compact tier'
-	@echo 'make reproduce-groups  test the claims about grouping; measure duplicates and pairs'
+	@echo 'make reproduce-groups  test the claims about grouping; measure pairs'
 	@echo 'make install           only install, into $(VENV)'
 	@echo 'make clean             remove the environment, the demo and the caches'
 
@@ -68,7 +69,7 @@ wheel-test: install
 bench: install
 	$(BIN)/python -m benchmarks.main "$(DATA)" $(ARGS)
 
-bench-scale bench-peers bench-waits: $(VENV)/.installed-bench
+bench-scale bench-peers bench-waits bench-duplicates: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) "$(DATA)" $(ARGS)
 
 reproduce-words: install

@@ -1,11 +1,10 @@
-"""`make reproduce-groups`: grouping, duplicates and pairs, against their claims and targets."""
+"""`make reproduce-groups`: grouping and pairs, against their claims and targets."""
 
 from benchmarks import trials  # isort: skip - it sets the environment that NumPy loads in
 
 import shutil
 import time
 from collections import Counter
-from itertools import combinations
 from math import comb
 from pathlib import PurePosixPath
 
@@ -13,19 +12,14 @@ import numpy as np
 from PIL import Image
 from scipy import sparse
 
-import cbir
 from benchmarks import synthetic
+from benchmarks.trials import built
 from cbir import area_ratio, bow, grouping
 from cbir.homography import project
 from cbir.jobs.evaluate import evaluate
 from cbir.jobs.graph import verifier_of
 from cbir.jobs.group import read_pairs
 from cbir.storage.publishing import inventory
-
-
-def built(images, *more):
-    seconds = trials.cbir_command("build", images, workspace := images.with_suffix(".cbir"), *more)
-    return cbir.open(workspace), seconds
 
 
 def pair_scores(groups, paths):
@@ -179,44 +173,6 @@ def similarities(snapshot, count=1249):
     )
 
 
-def duplicates(data, scratch):
-    import imagehash
-
-    originals = sorted(data.glob("distractors/*.jpg"))[::5]
-    others = [*data.glob("ukbench/*.jpg"), *data.glob("scenes/*/*.jpg")]
-    images = trials.lay(data, originals + others, scratch / "copies")
-    for path in originals:
-        shutil.copyfile(path, images / f"distractors/{path.stem}-same bytes.jpg")
-        for kind, edit in synthetic.EDITS.items():
-            edit(Image.open(path).convert("RGB")).save(
-                images / f"distractors/{path.stem}-{kind}.jpg", quality=90
-            )
-    collection, _ = built(images)
-
-    def source(path):
-        return path.removesuffix(".jpg").partition("-")[0]
-
-    def scores(pairs):
-        right = sum(source(a) == source(b) for a, b in pairs)
-        planted = len(originals) * comb(len(synthetic.EDITS) + 2, 2)
-        return f"{right / len(pairs):.3f}, {right / planted:.3f}"
-
-    start, sets = time.perf_counter(), collection.duplicates(progress=False).sets
-    seconds = time.perf_counter() - start
-    ours = scores([pair for each in sets for pair in combinations(each.images, 2)])
-    yield "duplicates: precision, recall of pairs", "0.99, 0.95", f"{ours} in {seconds:.0f} s"
-    paths = collection.paths
-    hashes = np.array([imagehash.phash(Image.open(images / path)).hash.ravel() for path in paths])
-    distances = np.array([(hashes != one).sum(axis=1) for one in hashes])
-    for bits in (10, 14):
-        near = np.argwhere(np.triu(distances <= bits, 1))
-        yield (
-            f"the same by `imagehash.phash`, within {bits} bits",
-            "",
-            scores([(paths[a], paths[b]) for a, b in near]),
-        )
-
-
 def reconstruction(data, scratch):
     from benchmarks.reconstruction import extracted, registered
 
@@ -237,10 +193,7 @@ def reconstruction(data, scratch):
         yield f"COLMAP registers, of {len(names)} in {scene}", f"{every}, as from every pair", ours
 
 
-PARTS = {
-    part.__name__: part
-    for part in (scenes, constraint, paths_and_times, duplicates, reconstruction)
-}
+PARTS = {part.__name__: part for part in (scenes, constraint, paths_and_times, reconstruction)}
 
 if __name__ == "__main__":
     trials.run_parts(__doc__, PARTS)

@@ -68,6 +68,14 @@ def cbir_command(*words):
     return timed(COMMAND, *words)
 
 
+def built(images, *more):
+    """The collection of a folder, in a workspace beside it, and the seconds that its build took."""
+    import cbir
+
+    taken = cbir_command("build", images, workspace := images.with_suffix(".cbir"), *more)
+    return cbir.open(workspace), taken
+
+
 def seconds(function, *arguments):
     start = time.perf_counter()
     function(*arguments)
