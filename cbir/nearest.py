@@ -8,6 +8,10 @@ from cbir.jit import Array, frozen, kernel
 
 _ROWS = 128  # points in one product, so that their scores stay in the processor's cache
 _FEW = 4  # fewer points than this are not worth a call to BLAS
+# The kernel holds |centre|² / 2 − point · centre in fixed point, from −2 to 2, in steps of 2⁻²⁰.
+_LONGEST = 1.15  # a longer point or centre could overflow that
+_LEAST_SPREAD = 0.02  # centres that differ by less in every coordinate are too few steps apart
+_LARGEST_EXPONENT = 490  # of two: scaled to this, the squares of doubles have room on both sides
 
 
 class Level(NamedTuple):
@@ -21,6 +25,8 @@ class Level(NamedTuple):
     def of(cls, cells: list[Array]) -> "Level":
         centres = np.concatenate(cells).astype(np.float32)
         halves = np.einsum("ij,ij->i", centres, centres) / 2
+        if halves.max(initial=0) > _LONGEST**2 / 2:
+            raise ValueError("A centre is too long. Scale points and centres to at most 1.")
         return cls(centres, halves, np.cumsum([0, *map(len, cells)]))
 
 
@@ -30,17 +36,53 @@ def nearest_in_cells(points: Array, cells: Array, level: Level, keep: int) -> Ar
     Points and centres are at most 1 long. `cells` is (n, paths) int32 and the result is
     (n, keep) int32; in both, -1 fills the places left over.
     """
-    found = np.full((len(points), keep), -1, np.int32)
-    distances = np.full((len(points), keep), np.iinfo(np.int32).max, np.int32)
-    centres, halves, starts = map(frozen, level)
-    _search(points, cells, centres, halves, starts, found, distances)
+    found, longest = _in_fixed_point(points, cells, level, keep)
+    if longest > _LONGEST:
+        raise ValueError(f"A point is {longest:.3g} long. Scale points and centres to at most 1.")
     return found
 
 
 def nearest(points: Array, centres: Array) -> Array:
-    """The index of each point's nearest centre."""
-    one_cell = np.zeros((len(points), 1), np.int32)
-    return nearest_in_cells(points, one_cell, Level.of([centres]), 1)[:, 0]
+    """The index of each point's nearest centre, (n,) int32, for finite vectors of any length.
+
+    It is quickest for float32 vectors of about unit length, as descriptors are. Among those,
+    squared distances that differ by a few millionths count as equal.
+    """
+    if len(centres) == 1:
+        return np.zeros(len(points), np.int32)
+    if points.dtype == centres.dtype == np.float32 and _suit_fixed_point(centres):
+        one_cell = np.zeros((len(points), 1), np.int32)
+        found, longest = _in_fixed_point(points, one_cell, Level.of([centres]), 1)
+        if longest <= _LONGEST:
+            return found[:, 0]
+    return _in_double_precision(points, centres)
+
+
+def _suit_fixed_point(centres: Array) -> bool:
+    is_short = np.einsum("ij,ij->i", centres, centres).max() <= _LONGEST**2
+    return bool(is_short and np.abs(centres - centres[0]).max() >= _LEAST_SPREAD)
+
+
+def _in_fixed_point(points: Array, cells: Array, level: Level, keep: int) -> tuple[Array, float]:
+    """The nearest centres, and the length of the longest point, by which to trust them or not."""
+    found = np.full((len(points), keep), -1, np.int32)
+    distances = np.full((len(points), keep), np.iinfo(np.int32).max, np.int32)
+    centres, halves, starts = map(frozen, level)
+    return found, _search(points, cells, centres, halves, starts, found, distances)
+
+
+def _in_double_precision(points: Array, centres: Array) -> Array:
+    from scipy.spatial.distance import cdist
+
+    points, centres = np.asarray(points, np.float64), np.asarray(centres, np.float64)
+    largest = max(np.abs(points).max(initial=0), np.abs(centres).max())
+    shift = _LARGEST_EXPONENT - np.frexp(largest)[1]
+    points, centres = np.ldexp(points, shift), np.ldexp(centres, shift)
+    found = np.empty(len(points), np.int32)
+    for start in range(0, len(points), _ROWS):
+        rows = slice(start, start + _ROWS)
+        found[rows] = cdist(points[rows], centres, "sqeuclidean").argmin(axis=1)
+    return found
 
 
 @kernel
@@ -52,9 +94,10 @@ def _search(
     starts: Array,
     found: Array,
     distances: Array,
-) -> None:
+) -> float:
+    """Fill `found` and `distances`, and return the length of the longest point."""
     ends, members = _group(cells, len(starts) - 1)
-    widest = 1
+    widest, largest_square = 1, np.float32(0)
     for cell in range(len(starts) - 1):
         widest = max(widest, starts[cell + 1] - starts[cell])
     gathered = np.empty((_ROWS, points.shape[1]), np.float32)
@@ -64,12 +107,15 @@ def _search(
         for start in range(ends[cell], ends[cell + 1], _ROWS):
             rows = members[start : min(start + _ROWS, ends[cell + 1])]
             for r in range(len(rows)):
-                source, target = points[rows[r]], gathered[r]
+                source, target, square = points[rows[r]], gathered[r], np.float32(0)
                 for d in range(len(source)):
                     target[d] = source[d]
+                    square += source[d] * source[d]
+                largest_square = max(largest_square, square)
             products = room[: len(rows) * (last - first)].reshape(len(rows), last - first)
             _multiply(gathered[: len(rows)], centres[first:last], products)
             _keep_nearest(products, halves[first:last], first, rows, keys, found, distances)
+    return float(np.sqrt(largest_square))
 
 
 @kernel

@@ -4,7 +4,7 @@ import pytest
 from cbir import asmk
 from cbir.jobs import sampling
 from cbir.kmeans import kmeans
-from cbir.nearest import Level, nearest_in_cells
+from cbir.nearest import Level, nearest, nearest_in_cells
 from cbir.options import VocabularyOptions
 from cbir.ranking import best
 from cbir.signatures import Residuals, Signed, repeated_words, restore_summed
@@ -147,3 +147,30 @@ def test_copies_of_a_feature_get_no_words_of_their_own():
     copies = distinct[:10].repeat(300, axis=0) + rng.normal(0, 0.01, (3000, 64))
     ((words,),) = grow(np.float32([*distinct, *copies]), 350, 1, rng)
     assert 90 <= len(words) <= 115
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("scale", "shift"),
+    [(1e-30, 0), (1e-4, 0), (1e-4, 0.2), (0.1, 0), (0.5, 0), (3, 0), (255, 0), (1e30, 0), (1, 1e5)],
+)
+def test_the_nearest_centre_is_found_at_any_scale(scale, shift, dtype):
+    rng = np.random.default_rng(0)
+    some, centres = ((rng.normal(size=(n, 8)) * scale + shift).astype(dtype) for n in (200, 20))
+    distances = np.linalg.norm(some[:, None].astype(float) - centres, axis=2)
+    assert nearest(some, centres).tolist() == distances.argmin(axis=1).tolist()
+
+
+def test_the_nearest_centre_is_found_for_long_points_whole_numbers_and_the_largest_doubles():
+    centres = np.eye(3, dtype=np.float32)
+    assert nearest(np.float32([[0, 9, 5], [0, 0, 1], [7, 0, 0]]), centres).tolist() == [1, 2, 0]
+    assert nearest(np.uint8([[250], [3]]), np.uint8([[0], [255]])).tolist() == [1, 0]
+    assert nearest(np.array([[1e308], [-1e308]]), np.array([[-9e307], [9e307]])).tolist() == [1, 0]
+
+
+def test_the_search_in_cells_refuses_what_would_overflow():
+    centres, cells = np.eye(3, dtype=np.float32), np.zeros((3, 1), np.int32)
+    with pytest.raises(ValueError, match="point is 9 long"):
+        nearest_in_cells(9 * centres, cells, Level.of([centres]), 1)
+    with pytest.raises(ValueError, match="centre is too long"):
+        Level.of([9 * centres])
