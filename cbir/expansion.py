@@ -1,16 +1,17 @@
 """Query expansion over word vectors: average (Chum et al. 2007) and discriminative
 (Arandjelović and Zisserman 2012)."""
 
-import warnings
-
 import numpy as np
 
 from cbir.bow import WordVector, tf_idf
 from cbir.features import POSITION_STEPS
-from cbir.jit import Array
+from cbir.jit import Array, kernel
 
 AVERAGE_RESULTS = 50
 POSITIVE_RESULTS, NEGATIVES = 20, 200
+_COST = 1.0  # the SVM's C
+# Close to convergence is as good for ranking, so the SVM stops at either of these.
+_MOST_PASSES, _FLAT_GRADIENT = 50, 0.025
 
 
 def in_box(frames: Array, transform: Array, box: Array) -> Array:
@@ -34,9 +35,6 @@ def discriminative(positives: list[WordVector], negatives: list[Array], idf: Arr
     `negatives` are the words of images that rank low. They are cut to the positives' words, so
     that the result is no longer than the average would be.
     """
-    from scipy.sparse import csr_array
-    from sklearn.svm import LinearSVC
-
     mean = average(positives)
     if not negatives:
         return mean
@@ -45,8 +43,40 @@ def discriminative(positives: list[WordVector], negatives: list[Array], idf: Arr
     rows = positives + [tf_idf(words[columns[words] >= 0], idf) for words in negatives]
     words, weights = map(np.concatenate, zip(*rows, strict=True))
     starts = np.cumsum([0, *(len(row.words) for row in rows)], dtype=np.int32)
-    matrix = csr_array((weights, columns[words], starts), (len(rows), len(mean.words)), np.float64)
-    with warnings.catch_warnings(action="ignore"):  # close to convergence is as good for ranking
-        svm = LinearSVC(C=1, loss="hinge", tol=0.05, max_iter=50, random_state=0)
-        svm.fit(matrix, np.arange(len(rows)) < len(positives))
-    return WordVector(mean.words, svm.coef_[0].astype(np.float32))
+    labels = np.where(np.arange(len(rows)) < len(positives), 1.0, -1.0)
+    rng = np.random.default_rng(0)
+    orders = rng.permuted(np.tile(np.arange(len(rows)), (_MOST_PASSES, 1)), axis=1)
+    normal = np.zeros(len(mean.words))
+    _fit_svm(starts, columns[words], weights.astype(np.float64), labels, orders, normal)
+    return WordVector(mean.words, normal.astype(np.float32))
+
+
+@kernel
+def _fit_svm(
+    starts: Array, columns: Array, values: Array, labels: Array, orders: Array, normal: Array
+) -> None:
+    """Dual coordinate descent (Hsieh et al. 2008, algorithm 1), with the bias as one more weight.
+
+    Row i has `values[starts[i]:starts[i + 1]]` in the same span of `columns`. Each row of `orders`
+    is one pass. `normal` starts as zeros, and ends as the weights.
+
+    scikit-learn's solver would edit the process's warning filters, which searches share.
+    """
+    multipliers, bias = np.zeros(len(labels)), 0.0
+    for order in orders:
+        steepest = 0.0
+        for row in order:
+            score, square = bias, 1.0
+            for k in range(starts[row], starts[row + 1]):
+                score += normal[columns[k]] * values[k]
+                square += values[k] * values[k]
+            gradient = labels[row] * score - 1
+            updated = min(max(multipliers[row] - gradient / square, 0.0), _COST)
+            if updated != multipliers[row]:
+                step = (updated - multipliers[row]) * labels[row]
+                for k in range(starts[row], starts[row + 1]):
+                    normal[columns[k]] += step * values[k]
+                bias += step
+                multipliers[row], steepest = updated, max(steepest, abs(gradient))
+        if steepest < _FLAT_GRADIENT:
+            return

@@ -106,3 +106,17 @@ def test_a_shard_of_another_codebook_is_refused():
     ours, theirs = pq.train(vectors[:300], 300, 8), pq.train(vectors[300:], 300, 8)
     with pytest.raises(CbirError, match="another codebook"):
         pq.merge(ours, [filled(theirs, vectors, np.arange(9))], np.array([]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_mixture_recovers_well_parted_clusters():
+    rng = np.random.default_rng(0)
+    labels = np.r_[0, 1, 2, rng.choice(3, 600, p=(0.6, 0.3, 0.1))]
+    packed = PACKED[labels] ^ rng.integers(0, 2, (603, 64), np.uint8)
+    options = VladOptions(kind="fisher", centres=3, descriptor_dimensions=8)
+    model = learn_aggregator(packed, options, first_points)
+    points = (sift.unpack(packed) - model.origin) @ model.basis
+    clusters = [points[labels == label] for label in range(3)]
+    np.testing.assert_allclose(model.weights, np.bincount(labels) / 603, atol=1e-4)
+    np.testing.assert_allclose(model.means, [c.mean(axis=0) for c in clusters], atol=1e-4)
+    np.testing.assert_allclose(model.variances, [c.var(axis=0) + 1e-5 for c in clusters], 0.01)

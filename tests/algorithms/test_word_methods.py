@@ -3,6 +3,7 @@ from math import comb
 
 import numpy as np
 import pytest
+from sklearn.svm import LinearSVC
 
 from cbir import augmentation, bow, expansion, gvp
 from cbir.features import pack_frames
@@ -147,3 +148,15 @@ def test_dqe_turns_against_a_word_that_aqe_keeps_because_the_negatives_have_it()
     learned = expansion.discriminative(positives, [np.array([2, 20 + n]) for n in range(9)], idf)
     assert learned.words.tolist() == mean.words.tolist() == [1, 2, 5, 6, 7]
     assert learned.weights[0] > 0 > learned.weights[1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_discriminative_expansion_finds_the_svm_that_liblinear_does(seed):
+    rng, idf = np.random.default_rng(seed), np.ones(300, np.float32)
+    positives = [bow.tf_idf(rng.integers(0, 150, 60), idf) for _ in range(8)]
+    negatives = [rng.integers(50, 300, 60) for _ in range(40)]
+    learned = expansion.discriminative(positives, negatives, idf)
+    rows = positives + [bow.tf_idf(w[np.isin(w, learned.words)], idf) for w in negatives]
+    dense = np.array([np.bincount(row.words, row.weights, 300)[learned.words] for row in rows])
+    exact = LinearSVC(C=1, loss="hinge", max_iter=10**5).fit(dense, np.arange(48) < 8)
+    np.testing.assert_allclose(learned.weights, exact.coef_[0], atol=0.02)
