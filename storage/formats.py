@@ -2,16 +2,10 @@
 
 import posixpath
 
-# Pillow is given this list, so that it never hands a file to another program such as Ghostscript.
-PILLOW_FORMATS = (
-    *("JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "JPEG2000", "AVIF", "HEIF", "PPM"),
-    *("PSD", "ICO", "PCX", "QOI"),
-)
-
 _IMAGES = """jpg jpeg jpe jfif mpo png apng tif tiff ptif webp gif bmp jp2 j2k jpf jpx avif heic
-    heif hif pbm pgm ppm pnm psd ico pcx qoi"""
-# Camera RAW files are here because many would pass for a TIFF, and give only their preview.
-_OTHERS = """3fr arw cr2 cr3 crw dcr dng erf iiq kdc mef mos mrw nef nrw orf pef raf raw rw2 rwl sr2
+    heif hif pbm pgm ppm pnm pfm psd ico pcx qoi"""
+# Camera RAW files are here to spare fetching them. ".raw" is not, since it may hold anything.
+_OTHERS = """3fr arw cr2 cr3 crw dcr dng erf iiq kdc mef mos mrw nef nrw orf pef raf rw2 rwl sr2
     srf srw x3f 3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts webm wmv aac flac m4a mp3 ogg wav
     ai doc docx eps epub htm html indd md odt pdf ppt pptx ps rtf svg txt xls xlsx
     aae csv dop ini json jsonl log md5 parquet pp3 toml tsv xml xmp yaml yml
