@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import cbir
-from cbir.errors import CbirError, UsageError
+from cbir.errors import CbirError
+from cbir.ui import streams
 
 _EXAMPLES = """examples:
   cbir build ~/photos photos.cbir
@@ -167,11 +168,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         status: int = getattr(actions, words[0])(arguments)
         sys.stdout.flush()
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except (CbirError, OSError) as error:
-        return complain(error)
+        return streams.complain(error)
     except KeyboardInterrupt:
         kept = " Finished work is kept: build again to go on." if words[0] == "build" else ""
         print(f"cbir: Interrupted.{kept}", file=sys.stderr)
@@ -182,16 +180,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     """As a process. Collecting garbage while modules load, or at the end, only costs time."""
     gc.set_threshold(200_000)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    streams.prepare()
     status = main()
     gc.freeze()
     sys.exit(status)
-
-
-def complain(error: Exception) -> int:
-    """Print an error as one line, and return its exit status."""
-    from cbir.jobs.wording import printable
-    from cbir.storage.locations import redacted
-
-    print(f"cbir: {printable(redacted(str(error)))}", file=sys.stderr)
-    return 2 if isinstance(error, UsageError) else 1

@@ -11,8 +11,7 @@ import cbir
 from cbir.errors import CbirError, UsageError
 from cbir.jobs.wording import amount, printable
 from cbir.recipe import Recipe
-from cbir.ui import text
-from cbir.ui.cli import complain
+from cbir.ui import streams, text
 
 
 def _show(arguments: Namespace, data: Any, lines: Iterable[str]) -> None:
@@ -59,13 +58,16 @@ def search(arguments: Namespace) -> int:
     answers = collection.search_many(((q.place, q.box) for q in queries), top=arguments.top, **how)
     for query, results in zip(queries, answers, strict=True):
         if isinstance(results, CbirError):
-            status = max(status, complain(results))
+            status = max(status, streams.complain(results))
             continue
         results = replace(results, query=query.name)
         if arguments.json and not results.features:
             print(text.no_features(results), file=sys.stderr)
         _show(arguments, results.to_json(), text.results(results, arguments.top))
-        drawn += [(query.place, results)] if arguments.save else []
+        if arguments.save:
+            drawn.append((query.place, results))
+        elif streams.is_abandoned():
+            break
     if drawn:
         collection.draw(drawn, arguments.save)
     return status
