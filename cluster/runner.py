@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from cbir.cluster.connecting import ClusterError
 from cbir.cluster.progress import Progress
 
 if TYPE_CHECKING:
@@ -56,8 +57,26 @@ class Runner:
         """
         if not pieces:
             return []
-        results: dict[int, Result] = {}
+        from distributed.client import FutureCancelledError
+        from distributed.comm.core import CommClosedError
+
         client = self.client
+        try:
+            return self._map(client, label, unit, pieces)
+        except Exception as error:
+            is_cut_off = isinstance(error, FutureCancelledError | CommClosedError)
+            if not is_cut_off and client.status == "running":
+                raise
+            with self._stack:  # whoever made the connection sees why it ends
+                raise ClusterError(
+                    f"The Dask scheduler was lost during the step '{label}'. Start it again, and "
+                    "run the same command: a build keeps its finished work."
+                ) from error
+
+    def _map(
+        self, client: "Client", label: str, unit: str, pieces: Sequence[Piece[Result]]
+    ) -> list[Result | None]:
+        results: dict[int, Result] = {}
         with self._progress.step(label, sum(piece.weight for piece in pieces), unit) as advance:
             for number, result in self._survivors(client, label, pieces):
                 results[number] = result
