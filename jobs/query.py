@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Sequence
 from functools import cached_property
+from numbers import Integral
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -164,12 +165,33 @@ def load(snapshot: Snapshot, source: Source, scale: pictures.Scale) -> pictures.
 
 def _found(snapshot: Snapshot, source: Source) -> Decodable | Indexed:
     """A path that leads nowhere may be one that a search printed, which is relative to IMAGES."""
+    _require_image(source)
     if isinstance(source, str | os.PathLike):
         path = locations.normalised(source)
         missing = not locations.is_remote(path) and not os.path.exists(path)
         if missing and os.fspath(source) in snapshot.directory.ids:
             source = indexed(snapshot, os.fspath(source))
     return (original(snapshot, source) or source) if isinstance(source, Indexed) else source
+
+
+def _require_image(source: object) -> None:
+    if isinstance(source, np.ndarray):
+        # An embedding is often handed on as a batch of one.
+        is_vector = source.ndim < 2 or (source.dtype.kind == "f" and 1 in source.shape[:2])
+        if is_vector or source.ndim > 3 or not source.size:
+            raise UsageError(
+                "A query array is an image, (height, width) or (height, width, 3), and one of "
+                f"shape {source.shape} is not."
+            )
+    elif isinstance(source, Integral):
+        raise UsageError(f"To search with an indexed image, pass collection.image({source}).")
+    elif isinstance(source, list | tuple):
+        raise UsageError("A search takes one image. For several, use collection.search_many.")
+    elif not isinstance(source, str | os.PathLike | bytes | io.IOBase | Image.Image | Indexed):
+        raise UsageError(
+            "A query is a path, a URL, a file's bytes, a Pillow image or an array, not "
+            f"{type(source).__name__}."
+        )
 
 
 def _decoded(

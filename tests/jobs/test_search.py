@@ -177,3 +177,18 @@ def test_a_box_outside_the_image_is_refused_and_one_overhanging_is_cut(collectio
     with pytest.raises(cbir.UsageError, match="outside"):
         collection.search(leaves(0), (500, 0, 600, 100))
     assert collection.search(leaves(0), (-20, 50, 900, 250)).box == (0, 50, 400, 250)
+
+
+@pytest.mark.parametrize(
+    ("query", "advice"),
+    [
+        (3, r"collection.image\(3\)"),
+        (["a.jpg", "b.jpg"], "search_many"),
+        (None, "not NoneType"),
+        (np.ones(128, np.float32), "is an image"),
+        (np.ones((1, 128), np.float32), "is an image"),
+    ],
+)
+def test_what_is_no_image_is_refused_with_advice(collection, query, advice):
+    with pytest.raises(cbir.UsageError, match=advice):
+        collection.search(query)
