@@ -7,7 +7,7 @@ from typing import Any
 from cbir.errors import UsageError
 from cbir.jobs.snapshot import Snapshot
 from cbir.jobs.tasks import Build, task
-from cbir.jobs.train import model_settings, quantiser_settings
+from cbir.jobs.train import model_settings
 from cbir.storage.outputs import Output
 from cbir.storage.store import Store
 
@@ -26,7 +26,7 @@ def settings_with(lender: Snapshot, settings: Mapping[str, Any]) -> dict[str, An
 
 
 def borrow(build: Build, lender: Snapshot) -> None:
-    """Copy the lender's model, and pin it."""
+    """Copy the lender's model, and pin it. The kind of FAISS index must suit our own size."""
 
     def copy(role: str) -> Output:
         source = lender.manifest.outputs[role]
@@ -37,7 +37,6 @@ def borrow(build: Build, lender: Snapshot) -> None:
     build.plan.vocabulary_from = str(lender.store)
     for role, settings in model_settings(build.options).items():
         build.pin(role, settings, copy(role))
-    build.pin("quantiser", quantiser_settings(build), copy("quantiser"))
 
 
 def _copy(store: Store, folder: Path, source: Output, *, lender: Store) -> dict[str, Any]:

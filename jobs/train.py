@@ -52,12 +52,16 @@ def train(build: Build) -> None:
     if build.options.vectors.adapt_centres:
         adapt = partial(train_vectors.adapt_centres, build, sample)
         build.pinned("encoder", build.roles["vlad"], adapt)
+    if plan.vocabulary_from and len(build.indexed) >= GROWTH * _quantiser_images(build):
+        plan.pins.pop("quantiser", None)
     quantise = partial(train_vectors.learn_quantiser, build)
-    build.pinned("quantiser", quantiser_settings(build), quantise)
+    build.pinned("quantiser", (build.roles["vlad"], build.options.vlad), quantise)
 
 
-def quantiser_settings(build: Build) -> object:
-    return build.roles["vlad"], build.options.vlad
+def _quantiser_images(build: Build) -> int:
+    """The size of the collection that the pinned quantiser was made for, or 0."""
+    output = build.done.get(build.plan.pins.get("quantiser", {}).get("key", ""))
+    return int(output.summary.get("images", 0)) if output else 0
 
 
 def _outgrown(build: Build) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -94,10 +95,11 @@ def _pca(
 
 def _quantiser(
     store: Store, folder: Path, parts: Sequence[Output], images: int, options: VladOptions
-) -> None:
+) -> dict[str, Any]:
     from cbir import pq
 
     vectors = np.concatenate([store.arrays(part)["vectors"] for part in parts]).astype(np.float32)
     vectors = vectors[vectors.any(axis=1)]
     write_faiss(folder, pq.train(vectors, images, options.code_bytes))
     write_record(folder, bank=choose_bank(vectors).astype(np.float16))
+    return {"images": images}
