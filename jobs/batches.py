@@ -33,8 +33,8 @@ def added(plan: Plan, new: list[Entry]) -> list[Entry]:
 def compacted(plan: Plan, entries: list[Entry]) -> list[Entry]:
     """Merge the latest batches if there are too many, or if most of their images are removed.
 
-    Their small and half-empty shards are dealt anew. Extraction fills those by copying from the
-    old ones, and the merged batch is then encoded and linked like any other.
+    Their small shards, and those with a removed image, are dealt anew. Extraction fills those by
+    copying from the old ones, and the merged batch is then encoded and linked like any other.
     """
     live = Counter(entry.shard for entry in entries if not entry.removed)
     held = Counter(entry.shard for entry in entries)
@@ -46,7 +46,7 @@ def compacted(plan: Plan, entries: list[Entry]) -> list[Entry]:
         return entries
     names = [name for batch in plan.batches[first:] for name in batch]
     size = _shard_size(live.total(), _SMALLEST_MERGED)
-    dissolved = {name for name in names if live[name] < max(size / 2, 0.75 * held[name])}
+    dissolved = {name for name in names if live[name] < max(size / 2, held[name])}
     moved = {entry.id: entry for entry in entries if entry.shard in dissolved and not entry.removed}
     shards = _dealt(list(moved.values()), size)
     for name, shard in shards.items():

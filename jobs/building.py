@@ -3,7 +3,7 @@
 import errno
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, overload
 
 from cbir import extractor
@@ -28,7 +28,8 @@ from cbir.options import PRESETS, STAGES, Options, checked, one_of
 from cbir.storage import locations, lock, publishing, tables
 from cbir.storage import workspace as records
 from cbir.storage.locations import Place
-from cbir.storage.store import Store
+from cbir.storage.remote import UnreachableError
+from cbir.storage.store import DamageError, Store
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -85,6 +86,7 @@ def build(  # type: ignore[misc]
     settings = borrowing.settings_with(lender, settings) if lender else settings
 
     store, reporter, started = Store(workspace), Progress(progress), time.monotonic()
+    was_established = False
     try:
         records.require_usable(store)
         plan = records.read_plan(store)
@@ -92,6 +94,7 @@ def build(  # type: ignore[misc]
         listing = listed(images, had_images=plan is not None)
         connect = connector(client, cluster, workers, store, listing, reporter)
         records.establish(store)
+        was_established = True
         with lock.building(store) as confirm_hold, closing(Runner(connect, reporter)) as runner:
             plan = records.read_plan(store) or records.Plan()
             chosen = Options().updated(plan.options).updated(settings)
@@ -104,8 +107,8 @@ def build(  # type: ignore[misc]
             runner.close()
             if last == len(STAGES) - 1:
                 _publish(job)
-    except OSError as error:
-        raise _failure(store, error) from error
+    except (OSError, DamageError, lock.LeaseLostError) as error:
+        raise _failure(store, error, was_established) from error
     _summarise(job, STAGES[last], time.monotonic() - started)
     return Collection(workspace) if last == len(STAGES) - 1 else None
 
@@ -129,13 +132,28 @@ def _publish(job: Build) -> None:
     job.save_plan()
 
 
-def _failure(store: Store, error: OSError) -> CbirError:
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+def _failure(store: Store, error: Exception, was_established: bool) -> CbirError:
+    with suppress(OSError):
+        if was_established and not isinstance(error, UnreachableError) and _has_vanished(store):
+            return CbirError(
+                f"{store} vanished during the build. Check that its bucket or disk is still "
+                "there, and build again."
+            )
+    if isinstance(error, CbirError):
+        return error
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return CbirError(
             f"There is no space left to write to {store}: {locations.describe(error)}. Finished "
             "work is kept, and so is any earlier collection. Make room and build again."
         )
-    return CbirError(f"The build of {store} stopped: {locations.redacted(str(error))}")
+    return CbirError(
+        f"The build of {store} stopped: {locations.redacted(str(error)).rstrip('.')}. "
+        "Once that is mended, build again: finished work is kept."
+    )
+
+
+def _has_vanished(store: Store) -> bool:
+    return store.read(records.IDENTITY) is None
 
 
 def _summarise(job: Build, last: str, seconds: float) -> None:

@@ -4,20 +4,27 @@ import os
 from contextlib import nullcontext, suppress
 
 from cbir.cluster.progress import Progress
-from cbir.storage import locations, lock, publishing, workspace
+from cbir.storage import locations, lock, publishing, remote, workspace
 from cbir.storage.ahead import ahead
+from cbir.storage.integrity import changed_at, checksum
 from cbir.storage.outputs import Output, seal, unseal
-from cbir.storage.store import DamageError, Store, checksum, marker_name
+from cbir.storage.store import DamageError, Store, marker_name
 
 
 def check(place: locations.Place, progress: bool = True) -> dict[str, str]:
     """What is wrong with each faulty file. Search then refuses them, and a build redoes them."""
-    store, faults = Store(place), {}
+    store = Store(place)
+    with workspace.reaching(store):
+        return _check(store, progress)
+
+
+def _check(store: Store, progress: bool) -> dict[str, str]:
+    faults = {}
     try:
         workspace.require_workspace(store)
     except DamageError:
         faults[workspace.IDENTITY] = "damaged" if store.read(workspace.IDENTITY) else "missing"
-    writable = store.remote or os.access(store.path(), os.W_OK)
+    writable = store.remote or os.access(store.url, os.W_OK)
     with lock.building(store) if writable else nullcontext():
         faults |= _faulty_records(store)
         marked, named = store.markers(), _published(store)
@@ -25,6 +32,7 @@ def check(place: locations.Place, progress: bool = True) -> dict[str, str]:
         faults |= {marker_name(o.key): "missing" for o in named if marker_name(o.key) not in marked}
         outputs = {output.folder: output for output in (*named, *marked.values()) if output}
         files = [(output, name) for output in outputs.values() for name in output.files]
+        newest = 0 if store.remote else _latest_change(store, files)
         results = ahead(lambda file: _fault(store, *file), files, 4)
         spoiled = set()
         with Progress(progress).step("check", len(files), "files") as advance:
@@ -38,6 +46,8 @@ def check(place: locations.Place, progress: bool = True) -> dict[str, str]:
             store.delete([name for name, o in marked.items() if o is None or o.folder in spoiled])
         elif writable and store.read(workspace.DAMAGE) is not None:
             store.delete([workspace.DAMAGE])
+        if writable and newest and not faults:
+            store.write(workspace.CHECKED, seal(newest))
     return faults
 
 
@@ -64,13 +74,25 @@ def _published(store: Store) -> list[Output]:
     return outputs
 
 
+def _latest_change(store: Store, files: list[tuple[Output, str]]) -> int:
+    latest = 0
+    for output, name in files:
+        with suppress(FileNotFoundError):
+            latest = max(latest, changed_at(store.place(f"{output.folder}/{name}")))
+    return latest
+
+
 def _fault(store: Store, output: Output, name: str) -> str | None:
     size, expected = output.files[name]
-    try:
-        with store.system.open(store.path(f"{output.folder}/{name}")) as file:
-            if file.seek(0, 2) != size:
+
+    def examine(system: remote.FileSystem, path: str) -> str | None:
+        with system.open(path) as file:
+            if file.seek(0, os.SEEK_END) != size:
                 return "of the wrong size"
             file.seek(0)
             return None if checksum(file) == expected else "damaged"
+
+    try:
+        return remote.read(store.place(f"{output.folder}/{name}"), examine)
     except FileNotFoundError:
         return "missing"

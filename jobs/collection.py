@@ -1,11 +1,11 @@
 """A built collection, as Python programs use it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from os.path import isdir
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import cv2
 
@@ -20,10 +20,13 @@ from cbir.recipe import Recipe
 from cbir.storage import locations
 from cbir.storage.ahead import ahead
 from cbir.storage.store import DamageError, Store
+from cbir.storage.workspace import reaching
 
 if TYPE_CHECKING:
     from cbir.jobs.duplicates import Duplicates
 
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
 Request = tuple[Source, Sequence[float] | None]
 
 
@@ -49,16 +52,17 @@ class Collection:
     @property
     def paths(self) -> list[str]:
         """The indexed images."""
-        return sorted(self.snapshot.directory.ids)
+        return self._reading(lambda snapshot: sorted(snapshot.directory.ids))
 
     def image(self, image: int | str) -> browsing.Indexed:
         """An indexed image, by its id or its path. It can be searched with."""
-        return browsing.indexed(self.snapshot, image)
+        return self._reading(browsing.indexed, image)
 
     def picture(self, image: int | str, large: bool = False) -> bytes:
         """An upright JPEG: the thumbnail, or a `large` view if the original is there."""
-        snapshot = self.snapshot
-        return browsing.picture(snapshot, browsing.indexed(snapshot, image), large)
+        return self._reading(
+            lambda snapshot: browsing.picture(snapshot, browsing.indexed(snapshot, image), large)
+        )
 
     def refresh(self) -> bool:
         """Move on to the latest complete build. Returns whether that was a change."""
@@ -92,15 +96,12 @@ class Collection:
         recipe = self.recipe(**how)
         if not isinstance(top, Integral) or top < 1:
             raise UsageError(f"top must be 1 or more, not {top}.")
-        while True:
-            snapshot = self.snapshot
-            try:
-                results = search(snapshot, Query(snapshot, image, box), recipe, top)
-                return replace(results, _html=partial(_as_html, snapshot, image))
-            except DamageError:
-                # Two builds since this one was opened will have cleared its files away.
-                if not self.refresh() and self.snapshot is snapshot:
-                    raise
+
+        def run(snapshot: Snapshot) -> Results:
+            results = search(snapshot, Query(snapshot, image, box), recipe, top)
+            return replace(results, _html=partial(self._as_html, image))
+
+        return self._reading(run)
 
     def search_many(
         self, requests: Iterable[Source | Request], **how: Any
@@ -112,8 +113,9 @@ class Collection:
 
         def attempt(request: Source | Request) -> Results | CbirError:
             try:
-                image, box = request if isinstance(request, tuple | list) else (request, None)
-                return self.search(image, box, **how)
+                if isinstance(request, tuple | list) and len(request) == 2:
+                    return self.search(*request, **how)
+                return self.search(request, **how)
             except CbirError as error:
                 return error
 
@@ -127,18 +129,21 @@ class Collection:
         mirror: bool = False,
     ) -> Array:
         """The points that agree between a query and an indexed image: rows of x, y in each."""
-        snapshot = self.snapshot
-        snapshot.require_local_features("Comparing points")
-        query, theirs = Query(snapshot, image, box), browsing.indexed(snapshot, other)
-        return correspondences(snapshot, query, theirs.id, mirror)
+
+        def run(snapshot: Snapshot) -> Array:
+            snapshot.require_local_features("Comparing points")
+            query, theirs = Query(snapshot, image, box), browsing.indexed(snapshot, other)
+            return correspondences(snapshot, query, theirs.id, mirror)
+
+        return self._reading(run)
 
     def groups(self, level: str = "verified") -> list[scenes.Group]:
         """The scenes, largest first, at the level "verified", "fine" or "coarse"."""
-        return scenes.groups(self.snapshot, level)
+        return self._reading(scenes.groups, level)
 
     def outliers(self, level: str = "verified") -> list[str]:
         """The images that are in no group."""
-        return scenes.outliers(self.snapshot, level)
+        return self._reading(scenes.outliers, level)
 
     def duplicates(self, against: locations.Place | None = None, **where: Any) -> "Duplicates":
         """Sets of copies within the collection; or, of the images in `against`, their copies in it.
@@ -148,13 +153,13 @@ class Collection:
         """
         from cbir.jobs.duplicates import duplicates
 
-        return duplicates(self.snapshot, against, **where)
+        return self._reading(duplicates, against, **where)
 
     def draw_groups(self, groups: Sequence[scenes.Group], path: locations.Place) -> None:
         """Save a contact sheet of up to ten images from each of the first hundred groups."""
         from cbir.jobs.sheets import save_groups
 
-        save_groups(self.snapshot, groups, path)
+        self._reading(save_groups, groups, path)
 
     def info(self) -> dict[str, Any]:
         """What `cbir info --json` prints."""
@@ -166,19 +171,37 @@ class Collection:
         """Write one of the files of `cbir export`. Returns any notes on how to use it."""
         from cbir.jobs.export import export
 
-        return export(self.snapshot, what, path, overwrite)
+        return self._reading(export, what, path, overwrite)
 
     def draw(self, searches: Sequence[tuple[Source, Results]], path: locations.Place) -> None:
         """Save a picture of each query image beside its results, with the matches outlined."""
         from cbir.jobs.sheets import save_results
 
-        save_results(self.snapshot, searches, path)
+        self._reading(save_results, searches, path)
 
+    def _as_html(self, image: Source, results: Results) -> str:
+        from cbir.jobs.sheets import as_html
 
-def _as_html(snapshot: Snapshot, image: Source, results: Results) -> str:
-    from cbir.jobs.sheets import as_html
+        return self._reading(as_html, image, results)
 
-    return as_html(snapshot, image, results)
+    def _reading(
+        self,
+        work: Callable[Concatenate[Snapshot, Arguments], Answer],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Answer:
+        """Do something with the open build or, if a later one has cleared it away, with that."""
+        while True:
+            snapshot = self.snapshot
+            try:
+                if snapshot.has_been_written_to():  # opening it again checks what has changed
+                    snapshot = Snapshot(snapshot.store, images=self._images)
+                    self.shelves = browsing.Shelves(snapshot)
+                with reaching(snapshot.store):
+                    return work(snapshot, *arguments, **keywords)
+            except DamageError:
+                if not self.refresh() and self.snapshot is snapshot:
+                    raise
 
 
 def open(workspace: locations.Place, images: locations.Place | None = None) -> Collection:

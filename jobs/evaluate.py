@@ -34,7 +34,8 @@ def evaluate(
         how: The arguments of `Collection.search` that choose the method.
     """
     plan, recipe = collection.snapshot.manifest.plan, collection.recipe(**how)
-    known = Known(locations.normalised(images) if images else plan.images, collection.paths)
+    root = locations.normalised(images) if images else collection.snapshot.images_root
+    known = Known(root, collection.paths)
     listed = READERS[one_of(protocol, READERS, "protocol")](
         known, (truth and os.fspath(truth)) or None
     )

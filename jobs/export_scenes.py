@@ -21,7 +21,7 @@ from cbir.jobs.snapshot import Snapshot
 from cbir.jobs.wording import amount
 from cbir.pairing import choose_pairs
 from cbir.storage import formats, locations
-from cbir.storage.listing import locate
+from cbir.storage.listing import LINKS_MARK, locate
 from cbir.storage.outputs import digest
 from cbir.storage.records import read_record
 from cbir.storage.writing import path_cell, replacing, spreadsheet, utf8
@@ -30,7 +30,6 @@ _IMAGE = {"image": pa.string(), "width": pa.int32(), "height": pa.int32(), "orie
 _ENDS = {f"{name}{end}": kind for end in (1, 2) for name, kind in _IMAGE.items()}
 _UNFIT = re.compile(r" |://|^(#|/|\.\./)")
 _NOT_FOR_COLMAP = (".heic", ".heif", ".avif", ".qoi")
-_OUR_LINKS = ".cbir-links"  # marks a folder that an export made, and so may change
 _ROWS = 2000  # written at a time
 
 
@@ -45,10 +44,10 @@ def _namer(snapshot: Snapshot, links: Path, notes: list[str]) -> Callable[[str],
         notes.append(f"COLMAP may not read {amount(len(odd), 'image')}, such as {odd[0]!r}.")
     if not any(_UNFIT.search(path) or not path.isprintable() for path in paths):
         return str
-    if links.exists() and not (links / _OUR_LINKS).exists():
+    if links.exists() and not (links / LINKS_MARK).exists():
         raise UsageError(f"This export needs a folder of links, but {links} is something else.")
     links.mkdir(exist_ok=True)
-    (links / _OUR_LINKS).touch()
+    (links / LINKS_MARK).touch()
     for stale in [link for link in links.rglob("*") if link.is_symlink()]:
         stale.unlink()
     for path in paths:

@@ -12,16 +12,19 @@ from typing import IO, Any, NamedTuple
 from cbir import extractor
 from cbir.errors import CbirError
 from cbir.features import pack_frames
+from cbir.jobs.erasure import erase_removed
 from cbir.jobs.tasks import Build, Task, key_of, task
 from cbir.options import ExtractOptions
 from cbir.storage import formats, locations, pictures
 from cbir.storage.ahead import ahead
 from cbir.storage.catalogue import Entry
 from cbir.storage.fetching import fetch
+from cbir.storage.integrity import checksum
 from cbir.storage.listing import locate
 from cbir.storage.outputs import Output
+from cbir.storage.remote import UnreachableError
 from cbir.storage.shards import Extracted, Shard, ShardReader, write_extracted
-from cbir.storage.store import Store, checksum
+from cbir.storage.store import Store
 
 _STEP = "extract/shard"
 # Why a file is skipped. Only one that could not be read is tried again by the next build.
@@ -65,7 +68,8 @@ def extract(build: Build) -> None:
     outputs = dict(zip(names, build.attempt("extract", "images", tasks), strict=True))
     for name, entries in build.entries.items():
         build.shards[name] = Shard(outputs[name] or one_by_one(name, entries))
-        build.keep(build.shards[name].features)
+    erase_removed(build)
+    build.keep(*(shard.features for shard in build.shards.values()))
     build.plan.donors = {}
     _take_stock(build)
 
@@ -86,7 +90,7 @@ def _extract(
     many_frames: set[int] = set()
     for donor in donors:
         reader, contents = (
-            ShardReader(store, Shard(donor), checked=True),
+            ShardReader(store, Shard(donor)),
             dict(donor.summary["skipped_contents"]),
         )
         images |= {image.id: image for image in map(reader.extracted, range(len(reader.ids)))}
@@ -123,6 +127,12 @@ class _Skip(NamedTuple):
     content: str = ""  # the file's checksum, so that a copy of it is not tried again
 
 
+class _Loaded(NamedTuple):
+    picture: pictures.Picture
+    checksum: str
+    file_size: int
+
+
 def extract_files(
     root: str, entries: Sequence[Entry], options: ExtractOptions
 ) -> Iterator[tuple[Extracted | _Skip, bool]]:
@@ -133,30 +143,38 @@ def extract_files(
         if isinstance(loaded, _Skip):
             yield loaded, False
         else:
-            yield _describe(entry, *loaded, options), loaded[0].has_more_frames
+            yield _describe(entry, loaded, options), loaded.picture.has_more_frames
 
 
-def _load(
-    entry: Entry, fetched: Future[IO[bytes]], options: ExtractOptions
-) -> tuple[pictures.Picture, str] | _Skip:
-    """The picture, and the file's checksum."""
+def _load(entry: Entry, fetched: Future[IO[bytes]], options: ExtractOptions) -> _Loaded | _Skip:
     try:
         with fetched.result() as file:
+            size = file.seek(0, os.SEEK_END)
+            if entry.size and size != entry.size:
+                return _Skip(UNREAD, _unread("its size changed after it was listed"))
+            file.seek(0)
             picture = _decode(entry, file, options)
             if isinstance(picture, _Skip) and entry.size > _LARGE_FILE:
                 return picture
             file.seek(0)
             content = checksum(file)
-    except Exception as error:  # each remote file system has errors of its own
+    except UnreachableError:
+        raise
+    except (OSError, MemoryError) as error:
         return _Skip(UNREAD, _unread(locations.describe(error)))
-    return picture._replace(content=content) if isinstance(picture, _Skip) else (picture, content)
+    return (
+        picture._replace(content=content)
+        if isinstance(picture, _Skip)
+        else _Loaded(picture, content, size)
+    )
 
 
 def _decode(entry: Entry, file: IO[bytes], options: ExtractOptions) -> pictures.Picture | _Skip:
     try:
         picture = pictures.decode(file, partial(extractor.working_scale, options=options))
     except pictures.NotAnImageError as error:
-        return _Skip(BAD if formats.is_named_as_image(entry.path) else NOT_AN_IMAGE, str(error))
+        is_image = formats.is_named_as_image(locations.name_of(entry.path))
+        return _Skip(BAD if is_image else NOT_AN_IMAGE, str(error))
     except pictures.BadImageError as error:
         return _Skip(BAD, str(error))
     # A sheet would match everything that it shows.
@@ -167,15 +185,14 @@ def _unread(cause: str) -> str:
     return f"could not be read, and will be tried again: {cause}"
 
 
-def _describe(
-    entry: Entry, picture: pictures.Picture, content: str, options: ExtractOptions
-) -> Extracted:
+def _describe(entry: Entry, loaded: _Loaded, options: ExtractOptions) -> Extracted:
+    picture = loaded.picture
     grey, _ = picture.grey(extractor.working_scale(*picture.size, options))
     features = extractor.extract(grey, options)
     return Extracted(
         entry.id,
-        content,
-        entry.size,
+        loaded.checksum,
+        loaded.file_size,
         picture.size,
         (grey.shape[1], grey.shape[0]),
         picture.orientation,
@@ -200,7 +217,8 @@ def _take_stock(build: Build) -> None:
                 features += count
         many_frames += sum(image in paths for image in summary["many_frames"])
         failures += [(paths[i], kind, why) for i, kind, why in summary["skipped"] if i in paths]
-    others.update(formats.extension(path) for path, kind, _ in failures if kind == NOT_AN_IMAGE)
+    names = (locations.name_of(path) for path, kind, _ in failures if kind == NOT_AN_IMAGE)
+    others.update(map(formats.extension, names))
     failures = sorted(failure for failure in failures if failure[1] != NOT_AN_IMAGE)
     build.report = {
         "images": len(build.indexed),

@@ -101,7 +101,7 @@ def _idf(store: Store, folder: Path, counts: Sequence[Output], images: int) -> N
 
 def _segment(store: Store, folder: Path, shards: Sequence[Shard], idf: Output) -> dict[str, Any]:
     ids, placed, summed, weights = [], [], [], store.arrays(idf)["idf"]
-    for reader in (ShardReader(store, shard, checked=True) for shard in shards):
+    for reader in (ShardReader(store, shard) for shard in shards):
         for row, image in enumerate(reader.ids.tolist()):
             words, places = reader.placed(row)
             ids.append(image)

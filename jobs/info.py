@@ -11,6 +11,11 @@ from cbir.storage.store import Store
 
 def info(place: locations.Place) -> dict[str, Any]:
     store = Store(place)
+    with workspace.reaching(store):
+        return _facts(store)
+
+
+def _facts(store: Store) -> dict[str, Any]:
     workspace.require_workspace(store)
     manifest = workspace.read_manifest(store)
     if manifest:

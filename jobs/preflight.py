@@ -16,6 +16,7 @@ from cbir.cluster.runner import Piece, Runner
 from cbir.errors import CbirError, UsageError
 from cbir.storage import locations, tables
 from cbir.storage.listing import Listing, list_images, locate
+from cbir.storage.remote import UnreachableError
 from cbir.storage.store import Store
 from cbir.storage.workspace import IDENTITY
 
@@ -31,6 +32,8 @@ def listed(images: locations.Place, had_images: bool = False) -> Listing:
     ) * had_images
     try:
         listing = list_images(images)
+    except UnreachableError as error:
+        raise CbirError(f"Cannot list {shown}: {locations.describe(error)}.") from error
     except OSError as error:
         raise CbirError(f"Cannot list {shown}: {locations.describe(error)}.{advice}") from error
     if not listing.files:
@@ -57,7 +60,7 @@ def connector(
     needed = (
         {"IMAGES": [locate(listing.root, p) for p in islice(listing.files, 5)]} if listing else {}
     )
-    needed["WORKSPACE"] = [f"{store.url}/{IDENTITY}"]
+    needed["WORKSPACE"] = [store.place(IDENTITY)]
     return partial(_checked_client, client, _target(cluster), workers, needed, progress)
 
 
@@ -112,21 +115,20 @@ def _probe(needed: dict[str, list[str]]) -> Callable[[], str]:
 
     def probe() -> str:
         try:
-            import fsspec
-
             import cbir
         except ImportError:
             return f"lacks cbir: install version {version} there"
         if cbir.__version__ != version:
             return f"runs cbir {cbir.__version__}: install version {version} there"
+        from cbir.storage import remote
+
         for what, files in needed.items():
             cause = ""
             for file in files:
                 try:
-                    system, path = fsspec.core.url_to_fs(file, use_listings_cache=False)
-                    system.info(path)
+                    remote.info(file)
                     break
-                except Exception as error:
+                except OSError as error:
                     cause = f"{type(error).__name__}: {error}"
             else:
                 return f"cannot see {what} ({cause})"

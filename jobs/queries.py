@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cbir.errors import CbirError, UsageError
 from cbir.jobs.query import Box, checked_box
 from cbir.storage import locations, tables
-from cbir.storage.listing import folder_of, locate
+from cbir.storage.listing import locate
 
 _BOX = ("x1", "y1", "x2", "y2")
 _OTHER_BOXES = {
@@ -48,7 +48,8 @@ def read_queries(file: locations.Place) -> list[ListedQuery]:
         except UsageError as error:
             raise CbirError(f"{shown}, line {line}: {error}") from None
         path = cells["path"]
-        queries.append(ListedQuery(locations.redacted(path), locate(folder_of(place), path), box))
+        image = locate(locations.folder_of(place), path)
+        queries.append(ListedQuery(locations.redacted(path), image, box))
     return queries
 
 

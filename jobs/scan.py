@@ -1,24 +1,21 @@
 """The scan stage: bring the catalogue up to date with the listing, and put new files in shards."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from cbir.errors import CbirError
 from cbir.jobs import batches
-from cbir.jobs.extract import UNREAD, extraction_key
+from cbir.jobs.changes import surviving
+from cbir.jobs.extract import extraction_key
 from cbir.jobs.tasks import Build, Task
 from cbir.jobs.wording import amount, size
 from cbir.options import Options
-from cbir.storage import locations
-from cbir.storage.ahead import ahead
+from cbir.storage import locations, workspace
 from cbir.storage.catalogue import Entry, read_catalogue, write_catalogue
-from cbir.storage.fetching import fetch
-from cbir.storage.listing import Listing, locate
-from cbir.storage.outputs import Output, digest
-from cbir.storage.shards import Shard, ShardReader
-from cbir.storage.store import DamageError, Store, checksum
+from cbir.storage.directory import Directory
+from cbir.storage.outputs import digest
+from cbir.storage.store import DamageError, Store
 
 # The catalogue is the one output that cannot be computed again, so it is stored twice.
 _COPIES = ("scan/catalogue", "scan/spare")
@@ -33,9 +30,10 @@ def scan(build: Build) -> None:
     names = {entry.shard for entry in entries}
     extracted = {n: o for n in names if (o := build.done.get(extraction_key(n, before)))}
     had = [entry for entry in entries if not entry.removed]
-    entries = _reconciled(build, entries, extracted)
-    _refuse_heavy_loss(build, had, {entry.id for entry in entries if entry.removed})
-    present = {entry.path for entry in entries if not entry.removed}
+    kept = surviving(build, had, extracted)
+    _refuse_heavy_loss(build, had, kept)
+    entries = [kept.get(entry.id) or entry.erased() for entry in entries]
+    present = {entry.path for entry in kept.values()}
     new = [
         Entry(number, path, *listing.files[path], shard="")
         for number, path in enumerate(sorted(listing.files.keys() - present), plan.next_id)
@@ -56,8 +54,7 @@ def scan(build: Build) -> None:
     for entry in entries:
         if not entry.removed:
             build.entries[entry.shard].append(entry)
-    gone = {entry.path for entry in had} - present - listing.files.keys()
-    _announce(build, len(new), len(gone), len(listing.files))
+    _announce(build, had, kept, new)
 
 
 def _known_entries(build: Build) -> list[Entry]:
@@ -74,92 +71,35 @@ def _known_entries(build: Build) -> list[Entry]:
     return []
 
 
-def _is_hidden_by_error(path: str, listing: Listing) -> bool:
-    """A file that gave an error, or whose folder did, is not known to be gone."""
-    folders = (path[:at] for at, letter in enumerate(path) if letter == "/")
-    return bool(listing.blocked) and any(p in listing.blocked for p in (path, *folders))
-
-
-def _refuse_heavy_loss(build: Build, had: list[Entry], removed: set[int]) -> None:
-    listing = build.listing
-    lost = sum(entry.id in removed and entry.path not in listing.files for entry in had)
-    if lost > len(had) / 2 and not build.accept_losses:
+def _refuse_heavy_loss(build: Build, had: list[Entry], kept: dict[int, Entry]) -> None:
+    listing, collection = build.listing, _collection(build.store, had)
+    lost = sum(
+        image not in kept and path not in listing.files for path, image in collection.items()
+    )
+    if lost > len(collection) / 2 and not build.accept_losses:
         raise CbirError(
-            f"{lost:,} of the collection's {len(had):,} files are not in "
+            f"{lost:,} of the collection's {len(collection):,} files are not in "
             f"{locations.redacted(listing.root)}, so nothing was changed. Is that the right "
             "folder, and is its disk mounted? To remove them from the collection, pass "
             "--accept-losses."
         )
 
 
-def _reconciled(build: Build, entries: list[Entry], extracted: dict[str, Output]) -> list[Entry]:
-    """Mark as removed the files that are gone, have changed, or are to be tried again.
-
-    Copying gives files new times and tidying gives them new names, and neither may cost a new
-    extraction. So a file that could be a known one is compared with it by checksum.
-    """
-    listing = build.listing
-    again = {
-        image
-        for output in extracted.values()
-        for image, kind, _ in output.summary["skipped"]
-        if kind == UNREAD or build.retry_skipped
-    }
-    settled, doubtful = {}, []
-    for entry in entries:
-        stamp = listing.files.get(entry.path)
-        hidden = stamp is None and _is_hidden_by_error(entry.path, listing)
-        same = hidden or (stamp == (entry.size, entry.version) and entry.id not in again)
-        settled[entry.id] = entry if same else entry._replace(removed=True)
-        doubtful += [] if same or entry.removed else [entry]
-
-    known = _by_content(build.store, [e for e in doubtful if e.id not in again], extracted)
-    sizes = {size for size, _ in known}
-    taken = {entry.path for entry in settled.values() if not entry.removed}
-    paths = [p for p, stamp in listing.files.items() if stamp.size in sizes and p not in taken]
-    before = {entry.path: entry for entry in doubtful}
-    for path, content in _checksums(build, paths):
-        stamp = listing.files[path]
-        if isinstance(content, BaseException):
-            if path in before and before[path].id not in again:  # it stays, until it can be read
-                settled[before[path].id] = before[path]
-                listing.fail(path, content)
-        elif twins := known.get((stamp.size, content)):
-            entry = twins.pop(path) if path in twins else twins.popitem()[1]
-            settled[entry.id] = entry._replace(path=path, version=stamp.version)
-    return list(settled.values())
+def _collection(store: Store, had: list[Entry]) -> dict[str, int]:
+    """The ids that a search sees, by path. The catalogue may be ahead, by an unfinished build."""
+    try:
+        manifest = workspace.read_manifest(store)
+        return Directory(store, manifest.outputs["directory"]).ids if manifest else {}
+    except DamageError:  # this build will repair it
+        return {entry.path: entry.id for entry in had}
 
 
-def _by_content(
-    store: Store, entries: list[Entry], extracted: dict[str, Output]
-) -> dict[tuple[int, str], dict[str, Entry]]:
-    """The entries that were extracted, by size and checksum and then by path."""
-    checksums: dict[int, str] = {}
-    for name in {entry.shard for entry in entries} & extracted.keys():
-        shard = ShardReader(store, Shard(extracted[name]))
-        checksums |= {image: shard.checksum(row) for row, image in enumerate(shard.ids.tolist())}
-        checksums |= dict(extracted[name].summary["skipped_contents"])
-    known: dict[tuple[int, str], dict[str, Entry]] = {}
-    for entry in (entry for entry in entries if entry.id in checksums):
-        known.setdefault((entry.size, checksums[entry.id]), {})[entry.path] = entry
-    return known
-
-
-def _checksums(build: Build, paths: list[str]) -> Iterator[tuple[str, str | BaseException]]:
-    def read(path: str) -> str:
-        size = build.listing.files[path].size
-        with fetch(locate(build.listing.root, path), size) as file:
-            return checksum(file)
-
-    if paths:
-        with build.progress.step("scan contents", len(paths), "files") as advance:
-            for path, content in zip(paths, ahead(read, paths, 8), strict=True):
-                yield path, content.exception() or content.result()
-                advance(1)
-
-
-def _announce(build: Build, new: int, gone: int, total: int) -> None:
-    line = f"{'scan':<18} {amount(total, 'file')}, {new:,} new or changed"
+def _announce(build: Build, had: list[Entry], kept: dict[int, Entry], new: list[Entry]) -> None:
+    changed = {entry.path for entry in new}
+    gone = sum(entry.id not in kept and entry.path not in changed for entry in had)
+    renamed = sum(entry.id in kept and kept[entry.id].path != entry.path for entry in had)
+    line = f"{'scan':<18} {amount(len(build.listing.files), 'file')}, {len(new):,} new or changed"
+    line += f", {renamed:,} renamed" if renamed else ""
     line += f", {gone:,} gone" if gone else ""
     options = build.options.extract
     waiting = [e for n, e in build.entries.items() if extraction_key(n, options) not in build.done]

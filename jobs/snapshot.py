@@ -1,6 +1,7 @@
 """One complete build of a workspace, with its files opened as search comes to need them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -17,11 +18,12 @@ from cbir.jit import Array
 from cbir.options import LEVELS, STAGES, Options, one_of
 from cbir.overlays import Overlays, rests_on
 from cbir.reduction import Reduction
-from cbir.storage import locations, workspace
+from cbir.storage import workspace
 from cbir.storage.arrays import Arrays
 from cbir.storage.directory import Directory
+from cbir.storage.integrity import changed_at
 from cbir.storage.records import read_aggregator, read_faiss, read_record, read_vocabulary
-from cbir.storage.store import Store
+from cbir.storage.store import ARRAYS, Store
 from cbir.verification import Fit
 from cbir.vocabulary import Vocabulary
 
@@ -47,15 +49,15 @@ class Snapshot:
     def __init__(
         self, store: Store, manifest: workspace.Manifest | None = None, images: str | None = None
     ) -> None:
-        try:
+        with workspace.reaching(store):
             workspace.require_workspace(store)
             manifest = manifest or workspace.read_manifest(store)
-            self.store = Store(store.url, workspace.read_damage(store))
-        except OSError as error:
-            raise CbirError(f"Cannot open {store}: {locations.describe(error)}.") from error
+            self.store = Store(store.url, workspace.read_trust(store))
         if manifest is None:
-            finished = (workspace.read_plan(store) or workspace.Plan()).finished
-            missing = next((stage for stage in STAGES if stage not in finished), STAGES[-1])
+            plan = workspace.read_plan(store) or workspace.Plan()
+            if plan.published:
+                raise store.damage(workspace.MANIFEST, "is missing")
+            missing = next((stage for stage in STAGES if stage not in plan.finished), STAGES[-1])
             raise CbirError(
                 f"{store} cannot be searched yet: the {missing} stage has not finished. "
                 "Run `cbir build` to the end."
@@ -68,6 +70,18 @@ class Snapshot:
         self.manifest, self.images_root = manifest, images or manifest.plan.images
         self.options = Options().updated(manifest.plan.options)
         self.directory = Directory(self.store, manifest.outputs["directory"])
+        self._change_times = self._read_change_times()
+
+    def _read_change_times(self) -> dict[str, int]:
+        times = {}
+        for output in () if self.store.remote else self.manifest.outputs.values():
+            with suppress(FileNotFoundError):  # what is mapped outlives its name
+                times[output.key] = changed_at(self.store.place(f"{output.folder}/{ARRAYS}"))
+        return times
+
+    def has_been_written_to(self) -> bool:
+        """Whether the model, the index or the graph has changed on disk since this was opened."""
+        return not self._read_change_times().items() <= self._change_times.items()
 
     def _arrays(self, role: str) -> Arrays:
         return self.store.arrays(self.manifest.outputs[role])

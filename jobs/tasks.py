@@ -34,6 +34,10 @@ class Task(NamedTuple):
     key: str
     write: Callable[[Store, Path], dict[str, Any] | None]  # fills a folder, returns a summary
     weight: int
+    stands_for: Output | None = None  # an output that this one replaces, with no key changing
+
+    def produce(self, store: Store) -> Output:
+        return store.produce(self.key, partial(self.write, store), self.stands_for)
 
 
 def task(
@@ -69,7 +73,7 @@ def _on_worker(store: Store, work: Task, version: str) -> Output:
     if not store.remote and store.read(workspace.IDENTITY) is None:
         raise CbirError(f"A worker cannot see the workspace {store}.")
     cv2.setNumThreads(1)
-    return store.produce(work.key, partial(work.write, store))
+    return work.produce(store)
 
 
 @dataclass
@@ -125,7 +129,7 @@ class Build:
     def run_here(self, work: Task) -> Output:
         """For bookkeeping that is not worth a cluster."""
         if work.key not in self.done:
-            self.done[work.key] = self.store.produce(work.key, partial(work.write, self.store))
+            self.done[work.key] = work.produce(self.store)
             self.computed += 1
         return self.done[work.key]
 

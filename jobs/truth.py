@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cbir.errors import CbirError, UsageError
 from cbir.jobs.query import Box, checked_box
 from cbir.storage import locations, tables
-from cbir.storage.listing import folder_of, list_images, locate
+from cbir.storage.listing import list_images, locate
 
 
 class Case(NamedTuple):
@@ -109,7 +109,7 @@ def labels(known: Known, truth: str | None) -> list[Case]:
     for _, cells in (row for row in rows if row.cells["label"]):
         inside, beside = (
             locations.normalised(locate(root, cells["path"]))
-            for root in (known.root, folder_of(file))
+            for root in (known.root, locations.folder_of(file))
         )
         members[cells["label"]][inside if inside in indexed else beside] = None
     cases = []
@@ -119,7 +119,9 @@ def labels(known: Known, truth: str | None) -> list[Case]:
             if path := indexed.get(place):
                 cases.append(known.case(path, group - {path}, [path]))
             else:
-                cases.append(Case(os.path.basename(place), place, False, None, group))
+                cases.append(
+                    Case(os.path.basename(locations.redacted(place)), place, False, None, group)
+                )
     return cases
 
 

@@ -5,7 +5,7 @@ range, and the arrays. So an array can be mapped, or a few of its rows fetched f
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 
 from cbir.jit import Array
 
-Read = Callable[[int, int], Any]  # the buffer from one byte of a file up to another
+Read = Callable[[int, int], memoryview]  # from one byte of a file up to another
 
 _ALIGNMENT = 64
 
@@ -57,13 +57,16 @@ class Arrays:
     def __contains__(self, name: str) -> bool:
         return name in self._entries
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
     def __getitem__(self, name: str) -> Array:
         if name not in self._whole:
             self._whole[name] = self._fetch(name, 0, self._entries[name].shape[0])
         return self._whole[name]
 
     def rows(self, name: str, start: int, stop: int) -> Array:
-        """Some rows of an array, without fetching the rest of a remote one."""
+        """Some rows of an array, without fetching or checking the rest."""
         if self._mapped or name in self._whole:
             return self[name][start:stop]
         return self._fetch(name, int(start), int(stop))

@@ -31,6 +31,10 @@ class Entry(NamedTuple):
     shard: str
     removed: bool = False
 
+    def erased(self) -> "Entry":
+        """All that is kept of a removed file: that its shard has a place for it."""
+        return Entry(self.id, "", 0, "", self.shard, removed=True)
+
 
 def write_catalogue(folder: Path, entries: list[Entry]) -> None:
     columns = dict(zip(Entry._fields, zip(*entries, strict=True), strict=True))

@@ -81,6 +81,21 @@ class Directory:
         """The files that are not indexed."""
         return dict(json.loads(bytes(self._store.contents(self._output, _REPORT))))
 
+    def covers(self, other: "Directory") -> bool:
+        """Whether this has every name, picture and set of features that the other has."""
+
+        def held(directory: Directory) -> Array:
+            return np.flatnonzero(directory._arrays["homes"][:, 0] >= 0)
+
+        def skipped(directory: Directory) -> set[str]:
+            return {file["path"] for file in directory.report["skipped"]}
+
+        return (
+            other.ids.items() <= self.ids.items()
+            and skipped(other) <= skipped(self) | self.ids.keys()
+            and bool(np.isin(held(other), held(self)).all())
+        )
+
     def home(self, image: int) -> tuple[ShardReader, int]:
         """The shard that holds an image, and its row there."""
         number, row = self._arrays["homes"][image].tolist()

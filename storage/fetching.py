@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from typing import IO
 
-from cbir.storage import locations
+from cbir.storage import locations, remote
 
 _IN_MEMORY = 32_000_000  # bytes; a larger file is read from disk as the decoder needs it
 
@@ -15,11 +15,12 @@ def fetch(place: str, size: int = 0) -> IO[bytes]:
     place = locations.normalised(place)
     if size <= _IN_MEMORY:
         return io.BytesIO(locations.read_bytes(place))
-    if not locations.is_remote(place):
-        return open(place, "rb")
-    system, path = locations.resolve(place)
-    copy = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
+    return remote.read(place, _downloaded) if locations.is_remote(place) else open(place, "rb")
+
+
+def _downloaded(system: remote.FileSystem, path: str) -> IO[bytes]:
     with system.open(path) as source:
+        copy = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
         shutil.copyfileobj(source, copy)
     copy.seek(0)
     return copy

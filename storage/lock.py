@@ -9,11 +9,16 @@ from contextlib import contextmanager, suppress
 import filelock
 
 from cbir.errors import CbirError
+from cbir.storage import remote
 from cbir.storage.outputs import seal, unseal
 from cbir.storage.store import Store
 
 LEASE_SECONDS = 50.0
 _LEASE = "lease.json"
+
+
+class LeaseLostError(CbirError):
+    """The workspace is no longer this build's to write to."""
 
 
 @contextmanager
@@ -23,7 +28,7 @@ def building(store: Store) -> Iterator[Callable[[], None]]:
         with _leased(store) as confirm:
             yield confirm
         return
-    lock = filelock.FileLock(store.path(".lock"), blocking=False)
+    lock = filelock.FileLock(store.place(".lock"), blocking=False)
     try:
         lock.acquire()
     except filelock.Timeout:
@@ -49,9 +54,12 @@ def _leased(store: Store) -> Iterator[Callable[[], None]]:
         record = unseal(store.read(_LEASE) or b"")
         return record and (record["owner"] if record["until"] > time.time() else None)
 
+    def create(system: remote.FileSystem, path: str) -> None:
+        system.pipe_file(path, lease(), mode="create")
+
     def confirm() -> None:
         if (unseal(store.read(_LEASE) or b"") or {}).get("owner") != owner:
-            raise CbirError(f"This build lost its lease on {store} to another, and has stopped.")
+            raise LeaseLostError(f"Another build has taken {store} over, so this one has stopped.")
 
     def renew() -> None:
         while not ended.wait(LEASE_SECONDS / 5):
@@ -63,7 +71,7 @@ def _leased(store: Store) -> Iterator[Callable[[], None]]:
         raise busy
     if store.read(_LEASE) is None:
         try:
-            store.system.pipe_file(store.path(_LEASE), lease(), mode="create")
+            remote.write(store.place(_LEASE), create)
         except FileExistsError:
             raise busy from None
     else:

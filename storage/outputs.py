@@ -1,7 +1,7 @@
 """Outputs: the immutable results of tasks, and the records that name them."""
 
 import json
-from dataclasses import asdict, dataclass, field, is_dataclass
+from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from typing import Any
 
 import xxhash
@@ -15,11 +15,23 @@ class Output:
     folder: str  # within the workspace
     files: dict[str, tuple[int, str]]  # each one's size and checksum
     summary: dict[str, Any] = field(default_factory=dict)
+    blocks: dict[str, str] = field(default_factory=dict)  # the checksums within each large file
+    written: dict[str, int] = field(default_factory=dict)  # each local file's time of change
+    # If this is an edited copy that serves all that its original did: that one's `files`.
+    stands_for: dict[str, tuple[int, str]] | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Output":
-        files = {name: (size, checksum) for name, (size, checksum) in data["files"].items()}
-        return cls(data["key"], data["folder"], files, data["summary"])
+        def files(role: str) -> dict[str, tuple[int, str]]:
+            return {name: (size, checksum) for name, (size, checksum) in data[role].items()}
+
+        original = files("stands_for") if data.get("stands_for") else None
+        return replace(cls(**data), files=files("files"), stands_for=original)
+
+    @property
+    def content(self) -> dict[str, tuple[int, str]]:
+        """What it counts as in the keys of the outputs that are made from it."""
+        return self.stands_for or self.files
 
     @property
     def stage(self) -> str:
@@ -38,7 +50,7 @@ def digest(*parts: Any) -> str:
 
     def plain(value: Any) -> Any:
         if isinstance(value, Output):
-            return value.files
+            return value.content
         if is_dataclass(value):
             return vars(value)
         raise TypeError(f"{type(value).__name__} cannot be part of a key")

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from cbir.storage import workspace
+from cbir.storage.directory import Directory
 from cbir.storage.outputs import Output, digest, seal
 from cbir.storage.store import DamageError, Store, marker_name
 from cbir.storage.workspace import DAMAGE, MANIFEST, PREVIOUS, Manifest
@@ -23,21 +24,27 @@ def publish(store: Store, manifest: Manifest, kept: list[Output], done: dict[str
 
     listing = done.get(key) or store.produce(key, write)
     manifest = replace(manifest, outputs={**manifest.outputs, "inventory": listing})
-    current, previous = _intact(store, MANIFEST), _intact(store, PREVIOUS)
-    if current and current.outputs != manifest.outputs:
-        previous = current
+    current = _intact(store, MANIFEST)
+    is_new = current is not None and current.outputs != manifest.outputs
+    previous = current if is_new else _intact(store, PREVIOUS)
+    spared = _spared(store, previous, manifest) if previous else []
+    if is_new and spared:
         store.write(PREVIOUS, seal(previous))
     if current != manifest:
         store.write(MANIFEST, seal(manifest))
 
-    keep = [*kept, listing]
+    stale = [DAMAGE] if spared else [DAMAGE, PREVIOUS]
+    store.delete([name for name in stale if store.read(name) is not None])
+    _clean_up(store, [*kept, listing, *spared])
+
+
+def _spared(store: Store, previous: Manifest, latest: Manifest) -> list[Output]:
+    """The build before stays for searches still running, unless it holds something removed."""
     with suppress(DamageError):
-        keep += inventory(store, previous) if previous else []
-    stale = [
-        name for name in (DAMAGE, *([] if previous else [PREVIOUS])) if store.read(name) is not None
-    ]
-    store.delete(stale)
-    _clean_up(store, keep)
+        old, new = (Directory(store, each.outputs["directory"]) for each in (previous, latest))
+        if new.covers(old):
+            return inventory(store, previous)
+    return []
 
 
 def inventory(store: Store, manifest: Manifest) -> list[Output]:

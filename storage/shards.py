@@ -1,5 +1,6 @@
 """A shard's files: what the extract and encode stages keep of each image."""
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -76,6 +77,19 @@ def write_extracted(folder: Path, images: list[Extracted]) -> None:
     write_descriptors(folder, _joined([i.descriptors for i in images], np.uint8, PACKED_BYTES))
 
 
+def write_erased(folder: Path, store: Store, features: Output, kept: Set[int]) -> None:
+    """Copy an extracted shard, with the thumbnails of only the images that are `kept`."""
+    reader, arrays = ShardReader(store, Shard(features)), store.arrays(features)
+    thumbnails = [
+        reader.thumbnail(row) if image in kept else b""
+        for row, image in enumerate(reader.ids.tolist())
+    ]
+    copy = {name: arrays[name] for name in arrays}
+    copy["thumbnail_starts"], copy["thumbnails"] = ragged(thumbnails)
+    write_arrays(folder / ARRAYS, copy)
+    write_descriptors(folder, reader.descriptors)
+
+
 def write_encoded(folder: Path, images: list[Encoded], words_a_feature: int) -> None:
     words = _joined([image.words for image in images], np.int32, words_a_feature)
     arrays = {
@@ -91,17 +105,17 @@ def write_encoded(folder: Path, images: list[Encoded], words_a_feature: int) -> 
 class ShardReader:
     """Reads a shard's images by row, opening and fetching only what is asked for."""
 
-    def __init__(self, store: Store, shard: Shard, checked: bool = False) -> None:
-        self._store, self._shard, self._checked = store, shard, checked
+    def __init__(self, store: Store, shard: Shard) -> None:
+        self._store, self._shard = store, shard
 
     @cached_property
     def _features(self) -> Arrays:
-        return self._store.arrays(self._shard.features, checked=self._checked)
+        return self._store.arrays(self._shard.features)
 
     @cached_property
     def _words(self) -> Arrays:
         assert self._shard.words
-        return self._store.arrays(self._shard.words, checked=self._checked)
+        return self._store.arrays(self._shard.words)
 
     @cached_property
     def _starts(self) -> list[int]:

@@ -4,40 +4,52 @@ outputs/STAGE/STEP-HASH.ATTEMPT/   a task's files
 markers/STAGE/STEP-HASH.json       written last: names the attempt and its checksums
 """
 
-import hashlib
 import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import IO, Any
-
-import xxhash
+from typing import Any
 
 from cbir.errors import CbirError
-from cbir.storage import locations
+from cbir.storage import locations, remote
 from cbir.storage.ahead import ahead
-from cbir.storage.arrays import Arrays, Read, mapped
+from cbir.storage.arrays import Arrays, Read
 from cbir.storage.cache import Cache
-from cbir.storage.outputs import Output, digest, seal, unseal
+from cbir.storage.integrity import BLOCK, Expected, block_sums, changed_at, checksum
+from cbir.storage.outputs import Output, seal, unseal
+from cbir.storage.reading import read_local, read_remote
 
 ARRAYS = "arrays.safetensors"
+_REQUESTS = 32  # made of a bucket at once
 
 
 class DamageError(CbirError):
     """A file of the workspace is not as it was written."""
 
 
-class Store:
-    """Small enough to travel with every task."""
+@dataclass(frozen=True)
+class Trust:
+    """What lets a search map local files without reading them through, as a build must.
 
-    def __init__(self, place: locations.Place, damaged: frozenset[str] = frozenset()) -> None:
+    A file is trusted if the file system shows no change since it was written or last checked.
+    """
+
+    checked_at: int = 0  # the latest time of change among the files that `cbir check` has read
+    damaged: frozenset[str] = frozenset()  # the files that it found changed
+
+
+class Store:
+    """Small enough to travel with every task. With no `trust`, it checks all that it reads."""
+
+    def __init__(self, place: locations.Place, trust: Trust | None = None) -> None:
         self.url = locations.normalised(place)
         self.remote = locations.is_remote(self.url)
-        self.damaged = damaged  # files that a check found changed, and that are not to be read
+        self._trust = trust
 
     def __str__(self) -> str:
         return locations.redacted(self.url)
@@ -46,35 +58,29 @@ class Store:
         return Store, (self.url,)
 
     @cached_property
-    def _resolved(self) -> tuple[locations.FileSystem, str]:
-        return locations.resolve(self.url)
-
-    @cached_property
     def _cache(self) -> Cache:
         return Cache()
 
-    @property
-    def system(self) -> locations.FileSystem:
-        return self._resolved[0]
-
-    def path(self, name: str = "") -> str:
-        """Where `system` has a file of the workspace."""
-        return f"{self._resolved[1] if self.remote else self.url}/{name}".rstrip("/")
+    def place(self, name: str) -> str:
+        """The path or URL of one of the workspace's files."""
+        return locations.joined(self.url, name)
 
     # Small records, replaced whole.
 
     def read(self, name: str) -> bytes | None:
         try:
-            return locations.read_bytes(f"{self.url}/{name}")
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+            return locations.read_bytes(self.place(name))
+        except OSError as error:
+            if locations.is_not_found(error):
+                return None
+            raise
 
     def write(self, name: str, data: bytes) -> None:
         """Replace a file atomically and durably."""
         if self.remote:
-            self.system.pipe_file(self.path(name), data)
+            remote.write(self.place(name), lambda system, path: system.pipe_file(path, data))
             return
-        target = Path(self.path(name))
+        target = Path(self.place(name))
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}")
         try:
@@ -87,18 +93,28 @@ class Store:
 
     def delete(self, names: list[str]) -> None:
         """Remove files, and local folders with all they hold."""
-        if self.remote and names:
-            self.system.rm([self.path(name) for name in names])
-        for path in [] if self.remote else [Path(self.path(name)) for name in names]:
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        if self.remote:
+            for removal in ahead(self._delete_remote, names, _REQUESTS):
+                removal.result()
+            return
+        for path in (Path(self.place(name)) for name in names):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+
+    def _delete_remote(self, name: str) -> None:
+        """One at a time, since fsspec's `rm` takes its names for patterns."""
+        with suppress(FileNotFoundError):
+            remote.write(self.place(name), lambda system, path: system.rm_file(path))
 
     def sizes(self, folder: str) -> dict[str, int]:
         """Every file below one of the workspace's folders."""
         if self.remote:
-            found = self.system.find(self.path(folder), detail=True)
-            return {path[len(self.path()) + 1 :]: info["size"] for path, info in found.items()}
+            found = remote.files_below(self.place(folder))
+            return {f"{folder}/{name}": info["size"] for name, info in found.items()}
         sizes = {}
-        for parent, _, names in os.walk(self.path(folder)):
+        for parent, _, names in os.walk(self.place(folder)):
             inside = Path(parent).relative_to(self.url).as_posix()
             for name in names:
                 with suppress(FileNotFoundError):  # a running task's draft
@@ -107,19 +123,30 @@ class Store:
 
     # Outputs.
 
-    def produce(self, key: str, write: Callable[[Path], dict[str, Any] | None]) -> Output:
+    def produce(
+        self,
+        key: str,
+        write: Callable[[Path], dict[str, Any] | None],
+        stands_for: Output | None = None,
+    ) -> Output:
         """Have `write` fill a folder of this attempt's own, and then mark the output as done."""
         folder = f"outputs/{key}.{uuid.uuid4().hex[:8]}"
+        files, blocks, written = {}, {}, {}
         with self._attempt(folder) as local:
             summary = write(local) or {}
-            files = {}
             for path in sorted(p for p in local.rglob("*") if p.is_file()):
-                name = path.relative_to(local).as_posix()
+                name, size = path.relative_to(local).as_posix(), path.stat().st_size
                 with path.open("rb") as file:
-                    files[name] = (path.stat().st_size, checksum(file))
+                    files[name] = (size, checksum(file))
+                    if name == ARRAYS and size > BLOCK:  # the other files are only read whole
+                        file.seek(0)
+                        blocks[name] = block_sums(file)
                 if self.remote:
-                    self.system.put_file(str(path), self.path(f"{folder}/{name}"))
-        output = Output(key, folder, files, summary)
+                    remote.upload(path, self.place(f"{folder}/{name}"))
+                else:
+                    written[name] = changed_at(path)
+        original = stands_for.content if stands_for else None
+        output = Output(key, folder, files, summary, blocks, written, original)
         self.write(marker_name(key), seal(output))
         return output
 
@@ -129,7 +156,7 @@ class Store:
             with tempfile.TemporaryDirectory(prefix="cbir-") as scratch:
                 yield Path(scratch)
             return
-        local = Path(self.path(folder))
+        local = Path(self.place(folder))
         local.mkdir(parents=True)
         try:
             yield local
@@ -143,7 +170,7 @@ class Store:
         """By its name, what each marker says; None for a damaged one."""
         names = [name for name in self.sizes("markers") if name.endswith(".json")]
         contents = (
-            (c.result() for c in ahead(self.read, names, 32))
+            (c.result() for c in ahead(self.read, names, _REQUESTS))
             if self.remote
             else map(self.read, names)
         )
@@ -159,51 +186,34 @@ class Store:
             if all(sizes.get(f"{output.folder}/{n}") == s for n, (s, _) in output.files.items())
         }
 
-    def arrays(self, output: Output, name: str = ARRAYS, checked: bool = False) -> Arrays:
-        """Work that is stored, and reads the whole file anyway, should have it `checked`."""
-        if checked:
-            whole = self.contents(output, name)
-            return Arrays(lambda start, stop: whole[start:stop], mapped=True)
-        try:
-            return Arrays(self._reader(output, name), mapped=not self.remote)
-        except (ValueError, KeyError, TypeError):
-            raise self._damage(f"{output.folder}/{name}", "is damaged") from None
+    def arrays(self, output: Output) -> Arrays:
+        trusted = self._is_trusted(output, ARRAYS)
+        return Arrays(self._reader(output, ARRAYS, trusted), mapped=trusted)
 
     def contents(self, output: Output, name: str) -> memoryview:
         """The whole of one of an output's files, checked against its checksum."""
-        size, expected = output.files[name]
-        data = memoryview(self._reader(output, name)(0, size))
-        if xxhash.xxh3_128_hexdigest(data) != expected:
-            raise self._damage(f"{output.folder}/{name}", "is damaged")
-        return data
+        size, _ = output.files[name]
+        return self._reader(output, name, trusted=False)(0, size)
 
-    def _reader(self, output: Output, name: str) -> Read:
-        size, content = output.files[name]
+    def _is_trusted(self, output: Output, name: str) -> bool:
+        if self.remote or self._trust is None:
+            return False
+        with suppress(FileNotFoundError):
+            changed = changed_at(self.place(f"{output.folder}/{name}"))
+            return changed == output.written.get(name) or changed <= self._trust.checked_at
+        return False
+
+    def _reader(self, output: Output, name: str, trusted: bool) -> Read:
         inside = f"{output.folder}/{name}"
-        if inside in self.damaged:
-            raise self._damage(inside, "is damaged")
-        path = self.path(inside)
-        try:
-            whole = None if self.remote else mapped(path)
-        except FileNotFoundError:
-            raise self._damage(inside, "is missing") from None
-        if whole is not None:
-            if len(whole) != size:
-                raise self._damage(inside, "has the wrong size")
-            return lambda start, stop: whole[start:stop]
+        refusal = partial(self.damage, inside)
+        if self._trust and inside in self._trust.damaged:
+            raise refusal("is damaged")
+        expected = Expected(*output.files[name], output.blocks.get(name, ""))
+        if self.remote:
+            return read_remote(self.place(inside), expected, refusal, self._cache)
+        return read_local(self.place(inside), expected, refusal, trusted)
 
-        def fetch(start: int, stop: int) -> bytes:
-            try:
-                data = bytes(self.system.cat_file(path, start=start, end=stop))
-            except FileNotFoundError:
-                raise self._damage(inside, "is missing") from None
-            if len(data) != stop - start:
-                raise self._damage(inside, "has the wrong size")
-            return data
-
-        return self._cache.reader(digest(inside, content), size, fetch)
-
-    def _damage(self, name: str, fault: str) -> DamageError:
+    def damage(self, name: str, fault: str) -> DamageError:
         return DamageError(
             f"{self}/{name} {fault}. To repair it, run `cbir check`, then build again."
         )
@@ -211,10 +221,6 @@ class Store:
 
 def marker_name(key: str) -> str:
     return f"markers/{key}.json"
-
-
-def checksum(file: IO[bytes]) -> str:
-    return str(hashlib.file_digest(file, xxhash.xxh3_128).hexdigest())  # type: ignore[call-overload]
 
 
 def _sync(path: Path) -> None:

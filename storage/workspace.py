@@ -5,19 +5,24 @@ plan.json             what the latest build decided, finished or not
 manifest.json         the outputs of the last complete build, which search reads
 previous.json         the manifest before, whose files a running search may still need
 damage.json           the files that `cbir check` found changed
+checked.json          how recent the files were that it read
 """
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from cbir.errors import CbirError
+from cbir.storage import locations, remote
 from cbir.storage.outputs import Output, seal, unseal
-from cbir.storage.store import DamageError, Store
+from cbir.storage.store import Store, Trust
 
 FORMAT = 1
 IDENTITY = "cbir-workspace.json"
-PLAN, MANIFEST, PREVIOUS, DAMAGE = "plan.json", "manifest.json", "previous.json", "damage.json"
+PLAN, MANIFEST, PREVIOUS = "plan.json", "manifest.json", "previous.json"
+DAMAGE, CHECKED = "damage.json", "checked.json"
 
 
 @dataclass
@@ -51,17 +56,24 @@ class Manifest:
         return [output for name, output in self.outputs.items() if name.startswith(f"{role} ")]
 
 
+@contextmanager
+def reaching(store: Store) -> Iterator[None]:
+    """Explain in one line any failure to read the workspace."""
+    try:
+        yield
+    except OSError as error:
+        raise CbirError(f"Cannot read {store}: {locations.describe(error)}.") from error
+
+
 def require_workspace(store: Store) -> None:
     data = store.read(IDENTITY)
     if data is None:
         if store.read(PLAN) is not None and unseal(store.read(PLAN) or b""):
-            raise DamageError(
-                f"{store}/{IDENTITY} is missing. Run `cbir build` again to repair it."
-            )
+            raise store.damage(IDENTITY, "is missing")
         raise CbirError(f"{store} is not a cbir workspace. Make one with `cbir build`.")
     version = _format(data)
     if version is None:
-        raise DamageError(f"{store}/{IDENTITY} is damaged. Run `cbir build` again to repair it.")
+        raise store.damage(IDENTITY, "is damaged")
     _require_format(store, version)
 
 
@@ -70,15 +82,26 @@ def require_usable(store: Store) -> None:
     version = _format(store.read(IDENTITY) or b"")
     if version is not None:
         _require_format(store, version)
-    elif read_plan(store) is None and store.system.exists(store.path()):
-        if store.system.isfile(store.path()):
+    elif read_plan(store) is None and _holds_files(store):
+        raise CbirError(
+            f"{store} holds other files and is not a cbir workspace, so nothing was written. "
+            "Name a new or empty folder."
+        )
+
+
+def _holds_files(store: Store) -> bool:
+    """Hidden ones do not count."""
+
+    def look(system: remote.FileSystem, folder: str) -> bool:
+        if system.info(folder)["type"] == "file":
             raise CbirError(f"{store} is a file. Name a new or empty folder as the workspace.")
-        names = (path.rstrip("/") for path in store.system.ls(store.path(), detail=False))
-        if any(path != store.path() and "/." not in path[len(store.path()) :] for path in names):
-            raise CbirError(
-                f"{store} holds other files and is not a cbir workspace, so nothing was written. "
-                "Name a new or empty folder."
-            )
+        names = (path[len(folder) :].strip("/") for path in system.ls(folder, detail=False))
+        return any(name and not name.startswith(".") for name in names)
+
+    try:
+        return remote.read(store.url, look)
+    except FileNotFoundError:
+        return False
 
 
 def establish(store: Store) -> None:
@@ -118,7 +141,7 @@ def read_manifest(store: Store, name: str = MANIFEST) -> Manifest | None:
         return None
     record = unseal(data)
     if record is None:
-        raise DamageError(f"{store}/{name} is damaged. Run `cbir build` again to repair it.")
+        raise store.damage(name, "is damaged")
     return Manifest(
         Plan(**record["plan"]),
         record["extractor"],
@@ -126,5 +149,7 @@ def read_manifest(store: Store, name: str = MANIFEST) -> Manifest | None:
     )
 
 
-def read_damage(store: Store) -> frozenset[str]:
-    return frozenset(unseal(store.read(DAMAGE) or b"") or ())
+def read_trust(store: Store) -> Trust:
+    """What the latest `cbir check` found."""
+    damaged, checked_at = (unseal(store.read(name) or b"") for name in (DAMAGE, CHECKED))
+    return Trust(checked_at or 0, frozenset(damaged or ()))

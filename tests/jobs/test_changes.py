@@ -1,12 +1,18 @@
 import os
 import shutil
+from itertools import pairwise
 
+import pyarrow.parquet as pq
 import pytest
 
 import cbir
 from benchmarks.synthetic import leaves
+from cbir.jobs import building
+from cbir.jobs.batches import compacted
+from cbir.storage.catalogue import Entry
+from cbir.storage.listing import list_images
 from cbir.storage.store import Store
-from cbir.storage.workspace import read_plan
+from cbir.storage.workspace import Plan, read_plan
 from tests.helpers import (
     answers,
     contents,
@@ -21,7 +27,8 @@ from tests.helpers import (
 )
 
 
-def test_with_nothing_changed_no_cluster_is_started(images, workspace, capsys):
+def test_with_nothing_changed_no_cluster_is_started(original, workspace, capsys):
+    images = original / "images"
     before = folders(workspace)
     cbir.build(images, workspace)
     said = capsys.readouterr().err
@@ -48,7 +55,8 @@ def test_additions_changes_and_removals_are_taken_in(images, workspace, build):
     linked = edges(collection)
     assert ("scene-0/view-0.jpg", "scene-0/view-3.jpg") in linked
     assert not {a for a, _ in linked} & {"", "scene-2/view-0.jpg", *views(1)}
-    assert before.items() <= folders(workspace).items()
+    lasting = {key: folder for key, folder in before.items() if key.startswith("encode")}
+    assert lasting.items() <= folders(workspace).items()
     assert "train" not in stages(redone(workspace, before))
 
 
@@ -98,16 +106,101 @@ def test_an_option_reruns_only_what_it_affects_and_stays(
     before = folders(workspace)
     build(images, workspace, options={option: value})
     changed = redone(workspace, before)
-    assert stages(changed) == steps
+    assert stages(changed) - {"scan"} == steps
     assert ("encode/vectors" in changed) == option.startswith("vlad")
     assert ("encode/words" in changed) == option.startswith(("encode", "vocabulary"))
     assert build(images, workspace).info()["options"][option] == value
 
 
-def test_the_scan_says_how_many_files_are_gone(images, workspace, build, capsys):
-    (images / "scene-0/view-1.jpg").unlink()
-    build(images, workspace, until="scan", progress=True)
-    assert "23 files, 0 new or changed, 1 gone" in capsys.readouterr().err
+def test_pages_of_one_size_and_time_keep_their_pictures_when_renumbered(tmp_path, build, capsys):
+    pages = [tmp_path / f"i/{number}.bmp" for number in range(4)]
+    for number, page in enumerate(pages):
+        os.utime(save(page, leaves(number)), (0, 0))
+    build(tmp_path / "i", tmp_path / "w")
+    for earlier, later in pairwise(pages):
+        later.replace(earlier)
+    collection = build(tmp_path / "i", tmp_path / "w", progress=True)
+    assert "3 files, 0 new or changed, 3 renamed, 1 gone" in capsys.readouterr().err
+    found = [matched(collection, leaves(number)) for number in range(4)]
+    assert found == [set(), {"0.bmp"}, {"1.bmp"}, {"2.bmp"}]
+
+
+def test_a_file_cut_short_while_it_is_read_comes_back(images, workspace, build, monkeypatch):
+    path = save(images / "new.jpg", leaves(33))
+    whole, status, scan = path.read_bytes(), path.stat(), building._STAGES["scan"]
+
+    def scan_and_cut(job):
+        scan(job)
+        os.truncate(path, 500)
+
+    with monkeypatch.context() as patch:
+        patch.setitem(building._STAGES, "scan", scan_and_cut)
+        assert "tried again" in build(images, workspace).info()["skipped"][0]["reason"]
+    path.write_bytes(whole)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert matched(build(images, workspace), leaves(33)) == {"new.jpg"}
+
+
+def test_heavy_loss_is_measured_against_the_published_collection(images, workspace, build):
+    shutil.copytree(images, images / "a mistake")
+    shutil.copytree(images / "scene-0", images / "another")
+    build(images, workspace, until="scan")
+    for name in ("a mistake", "another", "scene-0", "scene-1", "scene-2"):
+        shutil.rmtree(images / name)
+    build(images, workspace, until="scan")
+    for name in ("scene-3", "scene-4"):
+        shutil.rmtree(images / name)
+    with pytest.raises(cbir.CbirError, match="15 of the collection's 24 files"):
+        build(images, workspace)
+
+
+def test_a_removed_image_is_in_no_file_once_the_build_ends(images, tmp_path, build):
+    write_scenes(images, [9])
+    (images / "scene-9/view-0.jpg").rename(images / "Secret.jpg")
+    (images / "Secret too.jpg").write_text("cannot be decoded")
+    listed, workspace = images / "list.csv", tmp_path / "w"
+
+    def built():
+        paths = [path.relative_to(images) for path in images.rglob("*.jpg")]
+        listed.write_text("path,note\n" + "".join(f"{p},About {p}\n" for p in paths))
+        return build(listed, workspace)
+
+    def stored():
+        files = contents(workspace)
+        tables = [pq.read_table(path).to_pylist() for path in files if path.suffix == ".parquet"]
+        return b"".join(files.values()) + str(tables).encode()
+
+    opened, before = built(), folders(workspace)
+    thumbnail = opened.picture("Secret.jpg")
+    assert thumbnail in stored()
+    for path in images.glob("Secret*"):
+        path.unlink()
+    collection = built()
+    assert b"Secret" not in stored()
+    assert thumbnail not in stored()
+    assert not redone(workspace, before) & {"encode/words", "index/segment", "graph/edges"}
+    assert collection.picture("scene-0/view-0.jpg") == opened.picture("scene-0/view-0.jpg")
+    assert matched(opened, leaves(9)) == views(9) - {"scene-9/view-0.jpg"}
+    before = folders(workspace)
+    built()
+    assert folders(workspace) == before
+
+
+def test_a_merge_drops_the_features_of_every_removed_image():
+    entries = [Entry(number, f"{number}.jpg", 1, "v", "large") for number in range(200)]
+    entries[7] = entries[7].erased()
+    entries += [Entry(200 + number, f"{number}.png", 1, "v", "late") for number in range(200)]
+    plan = Plan(batches=[[], [], [], [], ["large"], ["late"]])
+    assert {entry.id for entry in compacted(plan, entries)} == set(range(400)) - {7}
+
+
+def test_images_in_a_zip_file(images, tmp_path, build):
+    (images / "scene-0/view-1.jpg").rename(images / "scene-0/a::b %41.jpg")
+    archive = shutil.make_archive(tmp_path / "box [1]", "zip", images)
+    collection = build(f"zip://scene-0::{archive}", tmp_path / "w")
+    assert collection.paths == ["a::b %41.jpg", "view-0.jpg", "view-2.jpg"]
+    assert len(collection.picture("a::b %41.jpg", True)) > len(collection.picture("a::b %41.jpg"))
+    assert len(list_images(f"zip://::{archive}").files) == 24
 
 
 def test_an_outgrown_vocabulary_is_retrained(tmp_path, build, capsys):
@@ -119,15 +212,12 @@ def test_an_outgrown_vocabulary_is_retrained(tmp_path, build, capsys):
     assert all(matched(grown, leaves(scene)) == views(scene) for scene in range(8))
 
 
-def test_many_small_additions_are_compacted_by_copying(images, workspace, build):
+def test_many_small_additions_are_compacted(images, workspace, build):
     counts = []
     for number in range(14):
-        path = save(images / f"new-{number}.jpg", leaves(40 + number // 2), quality=80 + number)
+        save(images / f"new-{number}.jpg", leaves(40 + number // 2), quality=80 + number)
         collection = build(images, workspace)
         counts.append(len(read_plan(Store(workspace)).batches))
-        stamp = path.stat()
-        path.write_bytes(bytes(stamp.st_size))  # extracting it again would now fail
-        os.utime(path, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
     assert max(counts) <= 5
     assert sum(map(len, read_plan(Store(workspace)).batches)) <= 11
     for number in range(0, 14, 2):
@@ -184,6 +274,7 @@ def test_awkward_names_and_a_workspace_among_the_images(tmp_path, build, command
 
 def test_a_lists_columns_come_back_and_changing_them_recomputes_nothing(images, workspace):
     paths = sorted(path.relative_to(images) for path in images.rglob("*.jpg"))
+    cbir.build(images, workspace, progress=False)
     for title in ("Old", "New"):
         before = folders(workspace)
         (images / "list.csv").write_text(
@@ -218,11 +309,21 @@ def test_a_borrowed_model_is_never_retrained(original, tmp_path, build):
     assert collection.info()["words"] == cbir.open(lender).info()["words"]
     assert read_plan(Store(tmp_path / "w")).idf_images == 18, "the idf is this collection's own"
     assert matched(collection, leaves(34)) == views(34)
+    assert collection.snapshot.manifest.outputs["quantiser"].summary == {"images": 18}
 
 
 def test_an_open_collection_outlives_the_builds_that_clear_its_files(images, workspace, build):
-    opened = cbir.open(workspace)
-    for words in (700, 800):
-        build(images, workspace, options={"vocabulary.words": words})
-    assert matched(opened, leaves(1)) == views(1)
+    uses = [
+        lambda opened: matched(opened, leaves(1)) == views(1),
+        lambda opened: len(opened.groups()) == 8,
+        lambda opened: opened.outliers() == [],
+        lambda opened: opened.picture("scene-1/view-0.jpg"),
+        lambda opened: len(opened.compare(leaves(1), "scene-1/view-1.jpg")) > 10,
+        lambda opened: opened.export("pairs", images.parent / "pairs.txt") == [],
+    ]
+    collections = [cbir.open(workspace) for _ in uses]
+    for features in (700, 800):
+        build(images, workspace, options={"extract.features": features})
+    for use, opened in zip(uses, collections, strict=True):
+        assert use(opened)
     assert len(list(workspace.glob("outputs/train/vocabulary-*"))) == 2

@@ -1,11 +1,9 @@
 import functools
-import http.server
 import json
 import os
 import resource
 import signal
 import subprocess
-import threading
 import time
 from contextlib import suppress
 
@@ -88,23 +86,24 @@ def sabotage(client, tmp_path):
 
     class Sabotage(WorkerPlugin):
         def setup(self, worker):
-            from PIL import Image
+            from cbir.storage import pictures
 
-            self.honest = Image.open
+            self.honest = pictures.decode
 
-            def faulty(file, **how):
-                image = self.honest(file, **how)
-                if image.format == "PNG" or (image.format == "BMP" and not once.exists()):
+            def faulty(file, *arguments, **keywords):
+                signature = file.read(2)
+                file.seek(0)
+                if signature == b"\x89P" or (signature == b"BM" and not once.exists()):
                     once.touch()
                     os.kill(os.getpid(), signal.SIGKILL)
-                return image
+                return self.honest(file, *arguments, **keywords)
 
-            Image.open = faulty
+            pictures.decode = faulty
 
         def teardown(self, worker):
-            from PIL import Image
+            from cbir.storage import pictures
 
-            Image.open = self.honest
+            pictures.decode = self.honest
 
     client.register_plugin(Sabotage(), name="sabotage")
     yield once
@@ -163,89 +162,6 @@ def test_undecodable_files_are_listed_and_only_a_flood_fails_the_build(images, w
     assert len(build(images, workspace, accept_losses=True)) == 24
 
 
-@pytest.fixture
-def server(images):
-    """Serves the images. Its `errors` give a status for some methods and paths."""
-    errors = {}
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def send_head(self):
-            status = errors.get((self.command, self.path))
-            return self.send_error(status) if status else super().send_head()
-
-        def log_message(self, *_):
-            pass
-
-    handler = functools.partial(Handler, directory=images)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as serving:
-        threading.Thread(target=serving.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{serving.server_port}", errors
-        serving.shutdown()
-
-
-def test_a_file_that_could_not_be_read_is_tried_again(server, tmp_path, build):
-    url, errors = server
-    paths = [f"/{path}" for scene in (0, 1) for path in sorted(views(scene))]
-    (tmp_path / "list.txt").write_text("".join(f"{url}{path}\n" for path in paths))
-    given = tmp_path / "list.txt", tmp_path / "w"
-    errors |= {("GET", path): 503 for path in paths[:4]}
-    with pytest.raises(cbir.CbirError, match=r"Most files.*503"):
-        build(*given)
-    errors.clear()
-    errors["GET", paths[0]] = 403
-    (skipped,) = build(*given).info()["skipped"]
-    assert "tried again: 403" in skipped["reason"]
-    errors.clear()
-    assert len(build(*given)) == 6
-    errors |= {(method, paths[1]): 503 for method in ("HEAD", "GET")}
-    assert len(build(*given)) == 6, "a file that gives an error is not known to be gone"
-
-
-DAMAGE = {
-    "deleted": lambda path, data: path.unlink(),
-    "short": lambda path, data: path.write_bytes(data[: len(data) // 2]),
-    "flipped": lambda path, data: path.write_bytes(data[:-9] + bytes([data[-9] ^ 4]) + data[-8:]),
-}
-
-
-@pytest.mark.parametrize("kind", DAMAGE)
-def test_damage_to_any_kind_of_file_is_named_and_repaired(
-    kind, images, workspace, build, command, collection
-):
-    patterns = [
-        f"outputs/{step.parent.name}/{step.name.split('-')[0]}-*/**/*"
-        for step in workspace.glob("outputs/*/*")
-    ]
-    patterns += [
-        "outputs/extract/*/*/c.0.0",
-        "markers/encode/words-*",
-        "*manifest.json",
-        "plan.json",
-        "cbir-*",
-    ]
-    expected = answers(collection)
-    for pattern in sorted(set(patterns))[list(DAMAGE).index(kind) :: 2]:
-        path = min(path for path in workspace.glob(pattern) if path.is_file())
-        DAMAGE[kind](path, path.read_bytes())
-        if kind != "flipped":
-            with suppress(cbir.CbirError):
-                assert answers(cbir.open(workspace)) == expected
-        before, checked = folders(workspace), command("check", workspace)
-        assert (checked.status, str(path.relative_to(workspace)) in checked.out) == (1, True), path
-        with suppress(cbir.CbirError):
-            assert answers(cbir.open(workspace)) == expected
-        assert answers(build(images, workspace)) == expected
-        assert len(stages(redone(workspace, before)) - {"index"}) <= 1, path
-        assert command("check", workspace).status == 0, path
-
-
-def test_a_build_notices_a_short_file_without_a_check(images, workspace, build, collection):
-    os.truncate(next(workspace.glob("outputs/index/segment-*/*")), 1000)
-    with pytest.raises(cbir.CbirError, match="wrong size"):
-        cbir.open(workspace).search(leaves(0))
-    assert answers(build(images, workspace)) == answers(collection)
-
-
 def test_a_newer_format_and_another_extractor_are_refused(images, workspace, build):
     manifest = workspace / "manifest.json"
     manifest.write_bytes(seal(unseal(manifest.read_bytes()) | {"extractor": 99}))
@@ -260,6 +176,7 @@ def test_a_newer_format_and_another_extractor_are_refused(images, workspace, bui
 def test_images_stay_while_their_folder_or_their_new_copies_cannot_be_read(
     images, workspace, build, tmp_path, monkeypatch
 ):
+    build(images, workspace)  # notes the stamps of these copies
     (images / "scene-0").rename(tmp_path / "away")
     (images / "scene-0").symlink_to("scene-0")  # fails as a stale mount does
     os.utime(images / "scene-1/view-0.jpg")
@@ -267,7 +184,7 @@ def test_images_stay_while_their_folder_or_their_new_copies_cannot_be_read(
     def refuse(*_):
         raise PermissionError
 
-    monkeypatch.setattr("cbir.jobs.scan.fetch", refuse)
+    monkeypatch.setattr("cbir.jobs.changes.fetch", refuse)
     before = folders(workspace)
     collection = build(images, workspace)
     assert len(collection) == 24

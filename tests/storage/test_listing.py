@@ -17,6 +17,7 @@ def touch(folder, *names):
 def test_clutter_is_passed_over_and_other_files_are_counted(tmp_path):
     touch(tmp_path, "a.jpg", "scan", ".hidden.jpg", "._a.jpg", "@eaDir/a.jpg/t.jpg", ".git/b.png")
     touch(tmp_path, "a.CR2", "b.cr2", "film.mp4", "w/cbir-workspace.json", "w/outputs/x.jpg")
+    touch(tmp_path, "pairs-links/.cbir-links", "pairs-links/a.jpg")
     os.mkfifo(tmp_path / "pipe.jpg")
     listing = list_images(tmp_path)
     assert set(listing.files) == {"a.jpg", "scan"}

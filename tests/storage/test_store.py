@@ -1,12 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from cbir import CbirError
 from cbir.storage.cache import Cache
 from cbir.storage.descriptors import read_descriptors, write_descriptors
 from cbir.storage.locations import redacted
 from cbir.storage.outputs import seal, unseal
 from cbir.storage.records import write_record
-from cbir.storage.store import DamageError, Store
+from cbir.storage.store import ARRAYS, DamageError, Store
 
 
 @pytest.fixture(params=["folder", "url"])
@@ -64,27 +67,73 @@ def test_a_record_notices_any_changed_byte():
 def test_the_cache_gives_the_right_bytes_and_stays_under_its_cap(tmp_path, monkeypatch):
     monkeypatch.setenv("CBIR_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("CBIR_CACHE_MB", "4")
-    rng, fetched = np.random.default_rng(0), []
-    data = rng.bytes(9_000_000)
-
-    def fetch(start, stop):
-        fetched.append(start)
-        return data[start:stop]
-
-    read = Cache().reader("file", len(data), fetch)
+    rng, store = np.random.default_rng(0), Store(f"memory://{tmp_path.name}")
+    data = rng.integers(256, size=9_000_000, dtype=np.uint8)
+    output = store.produce("a/b-1", lambda folder: write_record(folder, data=data))
     for start in rng.integers(0, len(data), 40):
-        stop = min(start + int(2 ** rng.uniform(0, 22)), len(data))
-        assert bytes(read(start, stop)) == data[start:stop]
-        assert sum(path.stat().st_size for path in tmp_path.rglob("file-*")) <= 4e6
-    read(0, 10)
-    fetched.clear()
-    assert (bytes(read(5, 50)), fetched) == (data[5:50], [])
+        stop = start + int(2 ** rng.uniform(0, 22))
+        assert np.array_equal(store.arrays(output).rows("data", start, stop), data[start:stop])
+        assert sum(path.stat().st_size for path in tmp_path.glob("blocks/*")) <= 4e6
+    for path in tmp_path.glob("blocks/*"):
+        path.write_bytes(bytes(path.stat().st_size))
+    assert np.array_equal(store.arrays(output).rows("data", 0, 50), data[:50])
+    store.delete([f"{output.folder}/{ARRAYS}"])
+    assert np.array_equal(store.arrays(output).rows("data", 5, 50), data[5:50])
 
 
-def test_credentials_are_cut_from_urls():
-    assert redacted("no s3://KEY:se/cr+et@bucket/a@b.jpg here") == "no s3://bucket/a@b.jpg here"
-    assert redacted("https://h/a.jpg?X-Amz-Signature=abc&x=1") == "https://h/a.jpg"
-    assert redacted("http://h:80/a@2x.jpg?id=3") == "http://h:80/a@2x.jpg?id=3"
+def test_an_unwritable_cache_says_what_to_set(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("CBIR_CACHE_DIR", str(tmp_path / "file"))
+    with pytest.raises(CbirError, match="Set CBIR_CACHE_DIR"):
+        Cache()
+
+
+@pytest.mark.parametrize("has_block_sums", [True, False])
+def test_no_damaged_byte_is_ever_read(store, has_block_sums, monkeypatch):
+    monkeypatch.setenv("CBIR_CACHE_MB", "0")
+    rng = np.random.default_rng(0)
+    data = rng.integers(256, size=700_000, dtype=np.uint8)
+    output = store.produce("a/b-1", lambda folder: write_record(folder, data=data))
+    output, name = output if has_block_sums else replace(output, blocks={}), output.folder
+    stored = store.read(f"{name}/{ARRAYS}")
+    for at in rng.integers(0, len(data), 10):
+        changed = bytearray(stored)
+        changed[at - len(data)] ^= 1
+        store.write(f"{name}/{ARRAYS}", bytes(changed))
+        with pytest.raises(DamageError):
+            store.arrays(output).rows("data", max(0, at - rng.integers(300_000)), at + 1)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("no s3://KEY:se/cr+et@bucket/a@b.jpg here", "no s3://bucket/a@b.jpg here"),
+        ("ftp://me:p@ss@h/a.jpg", "ftp://h/a.jpg"),
+        ("http://TOKEN@h/a.jpg", "http://h/a.jpg"),
+        ("https://h/a.jpg?X-Amz-Signature=abc&x=1", "https://h/a.jpg"),
+        *(
+            (f"https://h/a.jpg?id=1&{name}=abc", "https://h/a.jpg")
+            for name in ("auth", "api_key", "AWSAccessKeyId", "access-token", "sig", "key", "pwd")
+        ),
+    ],
+)
+def test_credentials_are_cut_from_urls(url, shown):
+    assert redacted(url) == shown
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "http://h:80/a@2x.jpg?id=3",
+        "http://h/a.jpg?objectkey=12&author=me&design=2&Signatur=MS12&to=a@b.org",
+        "abfs://container@account/a.jpg",
+        "s3://bucket/what?token=1.jpg",
+        "zip://a.jpg::/me@home/box.zip",
+        "key?token=1.jpg",
+    ],
+)
+def test_harmless_names_are_left_whole(name):
+    assert redacted(name) == name
 
 
 def test_bytes_cached_from_a_damaged_file_do_not_outlive_its_repair(store):
