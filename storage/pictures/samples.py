@@ -11,7 +11,8 @@ from PIL import Image
 
 from cbir.jit import Array
 
-Model = Literal["L", "RGB", "CMYK", "LAB"]  # in Lab, a and b are unsigned, with grey halfway
+Model = Literal["L", "RGB", "CMYK", "LAB", "YCbCr"]
+_WITH_CHROMA = ("LAB", "YCbCr")  # two of their bands have grey halfway, so they are never stretched
 
 _SURVEYED = 100_000  # about so many pixels, evenly spread, stand for a picture's values
 _CLIPPED_PERCENT = 0.05  # at each end of a stretch, so that a few hot pixels do not set it
@@ -83,7 +84,7 @@ class Samples:
         if self.model == "LAB":
             return Image.fromarray(cv2.cvtColor(shown, cv2.COLOR_Lab2RGB))
         image = Image.frombytes(self.model, (shown.shape[1], shown.shape[0]), shown)
-        return image.convert("RGB") if self.model == "CMYK" else image
+        return image if self.model in ("L", "RGB") else image.convert("RGB")
 
     @property
     def _nominal(self) -> Levels | None:
@@ -102,7 +103,7 @@ class Samples:
     def _levels(self) -> Levels:
         """Deep images seldom fill their range, so the values that occur set black and white."""
         nominal = self._nominal
-        if nominal and (nominal.high <= 255 or self.model == "LAB"):
+        if nominal and (nominal.high <= 255 or self.model in _WITH_CHROMA):
             return nominal
         if nominal and self.model != "L" and self.is_well_filled:
             return nominal

@@ -115,6 +115,11 @@ COLOUR_FORMS = {
     "JPEG, with a thumbnail": lambda: jpeg_with(0xE1, b"Exif\0\0II*\0\x08\0\0\0\0\0" + THUMBNAIL),
     "JPEG, broken EXIF": lambda: jpeg_with(0xE1, b"Exif\0\0II*\0\x08\0\0\0\x09\0abc"),
     "JPEG, broken index of images": lambda: jpeg_with(0xE2, b"MPF\0II*\0\xff\0\0\0"),
+    "JPEG, 12 bits": lambda: imagecodecs.jpeg8_encode(RGB_12, bitspersample=12),
+    "JPEG 2000, off the origin": lambda: encoded(
+        COLOUR, "JPEG2000", offset=(13, 7), tile_size=(512, 512)
+    ),
+    "JPEG 2000, odd tiles": lambda: encoded(COLOUR, "JPEG2000", tile_size=(96, 150)),
     "JPEG 2000, bare": lambda: encoded(COLOUR, "JPEG2000", no_jp2=True),
     "JPEG 2000, 12 bits": lambda: imagecodecs.jpeg2k_encode(RGB_12, bitspersample=12),
     "JPEG 2000, 16 bits": lambda: imagecodecs.jpeg2k_encode(RGB.astype("u2") * 257),
@@ -143,6 +148,11 @@ COLOUR_FORMS = {
         np.asarray(COLOUR.convert("CMYK")).astype("u2") * 257, photometric="separated"
     ),
     "TIFF, YCbCr": lambda: encoded(COLOUR.convert("YCbCr"), "TIFF", compression="tiff_lzw"),
+    "TIFF, 16-bit YCbCr": lambda: tiff(
+        np.asarray(COLOUR.convert("YCbCr")).astype("u2") * 257,
+        photometric="ycbcr",
+        subsampling=(1, 1),
+    ),
     "TIFF, Lab": lambda: encoded(COLOUR.convert("LAB"), "TIFF"),
     "TIFF, 16-bit Lab": lambda: tiff(
         np.asarray(COLOUR.convert("LAB")).astype("u2") << 8, photometric="cielab"
@@ -249,6 +259,15 @@ def test_black_and_white_stay_as_they_are(form):
     np.testing.assert_array_equal(decoded(BILEVEL_FORMS[form]()).pixels, BILEVEL.convert("L"))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_fax_is_read_past_a_bad_line(seed, capfd):
+    data = bytearray(encoded(BILEVEL, "TIFF", compression="group3", tiffinfo={292: 1}))
+    data[len(data) // 2 : len(data) // 2 + 3] = np.random.default_rng(seed).bytes(3)
+    picture = decoded(bytes(data))
+    np.testing.assert_array_equal(np.asarray(picture.pixels)[:100] > 0, np.asarray(BILEVEL)[:100])
+    assert capfd.readouterr() == ("", "")
+
+
 @pytest.mark.parametrize("bits", [2, 4])
 def test_a_few_bits_span_black_to_white(bits):
     levels = GREY[:, :400] >> (8 - bits)
@@ -344,6 +363,14 @@ def test_a_jpeg_may_lack_its_end_marker_but_no_more(progressive, how):
         for ending in (b"", bytes(len(data))):
             with pytest.raises(BadImageError):
                 decoded(data[:length] + ending)
+
+
+@pytest.mark.parametrize("form", ["TIFF, preview first", "TIFF, picture under its preview"])
+def test_a_preview_does_not_stand_in_for_a_picture_that_was_cut_off(form):
+    preview = tiff(RGB[::4, ::4], subfiletype=1)
+    assert decoded(preview).size == (101, 76)
+    with pytest.raises(BadImageError, match="truncated"):
+        decoded(file_of(form)[: len(preview) + 40])
 
 
 @pytest.mark.parametrize("as_children", [False, True])

@@ -1,7 +1,11 @@
-"""JPEG, by Pillow's libjpeg-turbo, which decodes at a half, a quarter or an eighth for less."""
+"""JPEG, by Pillow's libjpeg-turbo, which decodes at a half, a quarter or an eighth for less.
+
+Pillow binds only its 8-bit decoder. The rare deeper file goes to imagecodecs' binding, whole.
+"""
 
 import io
 import re
+import struct
 from collections.abc import Iterator
 from math import ceil
 from typing import IO, NamedTuple
@@ -11,12 +15,14 @@ import xxhash
 from PIL.JpegImagePlugin import JpegImageFile
 
 from cbir.storage.pictures import exif, orientation
-from cbir.storage.pictures.errors import cut_short
-from cbir.storage.pictures.picture import is_sheet
+from cbir.storage.pictures.errors import BadImageError, cut_short
+from cbir.storage.pictures.picture import SHEET_MARK
 from cbir.storage.pictures.raster import Layout, Raster, Request
+from cbir.storage.pictures.samples import Samples
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
-_SCAN, _APP1, _APP2 = 0xDA, 0xE1, 0xE2
+_SCAN, _APP0, _APP1, _APP2, _COMMENT = 0xDA, 0xE0, 0xE1, 0xE2, 0xFE
+_FRAMES = (0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA, 0xCB)  # one marker for each way of coding
 _METADATA = range(0xE1, 0xEE)  # APP1 to APP13. APP0 and APP14 bear on the colours.
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # one that is followed by a length
 _RESTART = re.compile(rb"\xff[\xd0-\xd7]")  # these take turns within a scan
@@ -35,24 +41,37 @@ class _Segment(NamedTuple):
 def read(file: IO[bytes], request: Request) -> Raster:
     data = file.read()
     header, first_scan = _header(data)
-    # Pillow is not shown the metadata, since it warns at flaws in it, or refuses the file.
-    needed = [data[part.start : part.end] for part in header if part.marker not in _METADATA]
-    stream = b"".join([_START, *needed, memoryview(data)[first_scan:]])
-    if data.rfind(_END, first_scan) < 0:
-        stream = _with_end_marker(stream, request)
-
-    image = JpegImageFile(io.BytesIO(stream))
+    frame = next((part.body for part in header if part.marker in _FRAMES), None)
+    if frame is None:
+        raise BadImageError("cannot be decoded: its header is broken, or of an unknown coding")
+    bits, height, width = struct.unpack_from(">BHH", frame)
     xmp = _payload(header, _APP1, _XMP_PREFIX)
     turn = orientation.of_metadata(_payload(header, _APP1, exif.PREFIX), xmp)
-    layout = Layout(image.size, turn, image.info.get("jfif_density", (1, 1)))
+    jfif = _payload(header, _APP0, b"JFIF\0")
+    layout = Layout((width, height), turn, (int.from_bytes(jfif[3:5]), int.from_bytes(jfif[5:7])))
     factor = request.factor(layout)
-    least_size = ceil(image.width * factor), ceil(image.height * factor)
-    image.draft(None if request.colour else "L", least_size)
+
+    # The decoder is not shown the metadata: Pillow warns at flaws in it, or refuses the file.
+    needed = [data[part.start : part.end] for part in header if part.marker not in _METADATA]
+    stream = b"".join([_START, *needed, memoryview(data)[first_scan:]])
+    has_end = data.rfind(_END, first_scan) >= 0
+    pixels: JpegImageFile | Samples
+    if bits == 8:
+        pixels = JpegImageFile(io.BytesIO(stream if has_end else _with_end_marker(stream)))
+        pixels.draft(None if request.colour else "L", (ceil(width * factor), ceil(height * factor)))
+    elif has_end:
+        import imagecodecs
+
+        pixels = Samples.of(imagecodecs.jpeg8_decode(stream), 2**bits - 1)
+    else:
+        raise cut_short()
 
     images = exif.integer(_payload(header, _APP2, b"MPF\0"), _NUMBER_OF_IMAGES) or 1
     has_gain_map = b"hdrgm:Version" in xmp  # an HDR photo's second image, which is no frame
-    more_frames = images > 1 and not has_gain_map
-    return Raster(image, layout, has_more_frames=more_frames, is_sheet=is_sheet(image))
+    is_sheet = _payload(header, _COMMENT, b"") == SHEET_MARK.encode()
+    return Raster(
+        pixels, layout, has_more_frames=images > 1 and not has_gain_map, is_sheet=is_sheet
+    )
 
 
 def _segments(data: bytes) -> Iterator[_Segment]:
@@ -79,7 +98,7 @@ def _payload(header: list[_Segment], marker: int, prefix: bytes) -> bytes:
     return next((body.removeprefix(prefix) for body in bodies if body.startswith(prefix)), b"")
 
 
-def _with_end_marker(stream: bytes, request: Request) -> bytes:
+def _with_end_marker(stream: bytes) -> bytes:
     """Mend a file that lacks only its end marker, and refuse one that lacks more.
 
     Given an end marker, libjpeg silently makes up whatever is missing. But it reads no further
@@ -88,7 +107,6 @@ def _with_end_marker(stream: bytes, request: Request) -> bytes:
     # A broken download may be filled up with zeros, which would pass for coded pixels.
     stream = stream[: len(stream.rstrip(b"\0")) + 2].rstrip(b"\xff")
     image = JpegImageFile(io.BytesIO(stream))
-    request.factor(Layout(image.size))
     scans = [part for part in _segments(stream) if part.marker == _SCAN]
     if not _are_all_scans(scans, image):
         raise cut_short()

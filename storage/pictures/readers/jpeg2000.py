@@ -23,20 +23,16 @@ _SIZE, _CODING, _COMPONENT_CODING, _TILE = 0xFF51, 0xFF52, 0xFF53, 0xFF90  # mar
 
 
 class _Header(NamedTuple):
-    box: tuple[int, int, int, int]  # where the image lies on the codestream's grid
+    size: tuple[int, int]
     bits: int
     most_halvings: int
-
-    def size(self, halvings: int) -> tuple[int, int]:
-        left, top, right, bottom = (ceil(edge / 2**halvings) for edge in self.box)
-        return right - left, bottom - top
 
 
 class _HalvedImageFile(Jpeg2KImageFile):
     """Pillow rounds a reduced size to the nearest, and then fails where the codec rounds it up."""
 
-    def __init__(self, data: bytes, halvings: int, size: tuple[int, int]) -> None:
-        self.halved_size = size
+    def __init__(self, data: bytes, size: tuple[int, int], halvings: int) -> None:
+        self.halved_size = ceil(size[0] / 2**halvings), ceil(size[1] / 2**halvings)
         super().__init__(io.BytesIO(data))
         self.reduce = halvings
 
@@ -48,9 +44,9 @@ class _HalvedImageFile(Jpeg2KImageFile):
 def read(file: IO[bytes], request: Request) -> Raster:
     data = file.read()
     header = _header(data)
-    layout = Layout(header.size(0))
+    layout = Layout(header.size)
     halvings = max(0, min(floor(-log2(request.factor(layout))), header.most_halvings))
-    halved = _HalvedImageFile(data, halvings, header.size(halvings))
+    halved = _HalvedImageFile(data, header.size, halvings)
     image = halved.copy()  # a plain image, whose `reduce` is the usual method
     if header.bits > 8 and image.mode in ("LA", "RGB", "RGBA") and not _is_well_filled(image):
         import imagecodecs
@@ -78,7 +74,15 @@ def _header(data: bytes) -> _Header:
         elif marker == _COMPONENT_CODING:
             halvings.append(body[2])
         elif marker == _TILE and sizes:
-            right, bottom, left, top = struct.unpack_from(">4I", sizes, 2)
-            bits = (sizes[36] & 0x7F) + 1  # of the first component; the top bit is its sign
-            return _Header((left, top, right, bottom), bits, min(halvings))
+            return _header_of(sizes, min(halvings))
     raise cut_short()
+
+
+def _header_of(sizes: memoryview, halvings: int) -> _Header:
+    right, bottom, left, top, tile_width, tile_height = struct.unpack_from(">6I", sizes, 2)
+    bits = (sizes[36] & 0x7F) + 1  # of the first component; the top bit is its sign
+    # Pillow misplaces reduced tiles unless they start at the origin and halve evenly.
+    cuts = [tile for tile, side in ((tile_width, right), (tile_height, bottom)) if tile < side]
+    while halvings and (left or top or any(tile % 2**halvings for tile in cuts)):
+        halvings -= 1
+    return _Header((right - left, bottom - top), bits, halvings)

@@ -1,5 +1,6 @@
 """TIFF and BigTIFF, by tifffile: which of a file's directories hold the picture."""
 
+import io
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -51,9 +52,23 @@ def _first_page(tiff: TiffFile) -> _Page:
                 smaller.append(found)
             else:
                 full = found
-    if not (full or smaller):
+    if full:
+        return _Page(full, smaller, is_last=True)
+    if not smaller or _has_lost_directories(tiff, smaller):
         raise cut_short()
-    return _Page(full or max(smaller, key=lambda found: found.imagewidth), smaller, is_last=True)
+    return _Page(max(smaller, key=lambda found: found.imagewidth), smaller, is_last=True)
+
+
+def _has_lost_directories(tiff: TiffFile, found: list[TiffPage]) -> bool:
+    """Whether the file points to more than were found, so that the picture itself is lost."""
+    pointers = {child for directory in found for child in directory.subifds or ()}
+    file, sizes = tiff.filehandle, tiff.tiff
+    for directory in found:  # each ends, after its tags, with the offset of the next or with 0
+        file.seek(directory.offset)
+        (tags,) = struct.unpack(sizes.tagnoformat, file.read(sizes.tagnosize))
+        file.seek(tags * sizes.tagsize, io.SEEK_CUR)
+        pointers.update(struct.unpack(sizes.offsetformat, file.read(sizes.offsetsize)))
+    return not pointers <= {0, *(directory.offset for directory in found)}
 
 
 def _directories(chain: TiffPages) -> Iterator[TiffPage]:

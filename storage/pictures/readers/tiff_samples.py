@@ -30,7 +30,7 @@ _BY_LIBTIFF = {
 _MOST_SAMPLES = 5 * MOST_PIXELS  # CMYK with alpha; a picture of more bands must be smaller
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _LABS = (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB)
-_BANDS: dict[Model, int] = {"L": 1, "RGB": 3, "LAB": 3, "CMYK": 4}
+_BANDS: dict[Model, int] = {"L": 1, "RGB": 3, "LAB": 3, "YCbCr": 3, "CMYK": 4}
 # In making RGB, libtiff applies an orientation's flips but not its transposition: the axes flipped.
 _FLIPPED_AXES = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
 
@@ -48,24 +48,21 @@ def read(directory: TiffPage, file: IO[bytes]) -> Samples:
     if max(prod(directory.shaped), prod(directory.chunks)) > _MOST_SAMPLES:
         raise too_large()
     _check_is_whole(directory, file.seek(0, io.SEEK_END))
-    if not _needs_libtiff(directory):
-        return _interpreted(_by_tifffile(directory), directory)
-    file.seek(0)
-    if directory.compression == COMPRESSION.OJPEG or directory.photometric == PHOTOMETRIC.YCBCR:
-        rgba = imagecodecs.tiff_decode(file.read(), directory.index, asrgb=True)
-        turn = orientation.checked(directory.tags.valueof(orientation.TAG))
-        return Samples.of(np.flip(rgba[..., :3], _FLIPPED_AXES.get(turn, ())))
-    values = imagecodecs.tiff_decode(file.read(), directory.index)
-    return _interpreted(np.atleast_3d(values), directory)
+    if _needs_libtiff(directory):
+        return _by_libtiff(directory, file)
+    return _interpreted(_by_tifffile(directory), directory)
 
 
 def _needs_libtiff(directory: TiffPage) -> bool:
-    """tifffile leaves YCbCr to the JPEG decoder, and cannot convert any other."""
-    is_plain_jpeg = (
-        directory.compression == COMPRESSION.JPEG and directory.planarconfig == PLANARCONFIG.CONTIG
-    )
-    is_ycbcr = directory.photometric == PHOTOMETRIC.YCBCR
-    return directory.compression in _BY_LIBTIFF or (is_ycbcr and not is_plain_jpeg)
+    """libtiff also takes 8-bit YCbCr, whose subsampling tifffile undoes only within JPEG."""
+    is_ycbcr = directory.photometric == PHOTOMETRIC.YCBCR and directory.bitspersample == 8
+    return directory.compression in _BY_LIBTIFF or (is_ycbcr and not _is_whole_jpeg(directory))
+
+
+def _is_whole_jpeg(directory: TiffPage) -> bool:
+    """Whether each strip or tile is a JPEG of all the bands, whose decoder turns YCbCr to RGB."""
+    is_interleaved = directory.planarconfig == PLANARCONFIG.CONTIG
+    return directory.compression == COMPRESSION.JPEG and is_interleaved
 
 
 def _check_is_whole(directory: TiffPage, file_size: int) -> None:
@@ -73,12 +70,20 @@ def _check_is_whole(directory: TiffPage, file_size: int) -> None:
     offsets, lengths = directory.dataoffsets, directory.databytecounts
     if min(len(offsets), len(lengths)) < prod(directory.chunked):
         raise cut_short()
-    if directory.compression == COMPRESSION.NONE and directory.is_contiguous:
-        end = offsets[0] + directory.nbytes  # writers often overstate the last strip
-    else:
-        end = max(map(sum, zip(offsets, lengths, strict=False)))
+    end = max(map(sum, zip(offsets, lengths, strict=False)))
+    if directory.is_contiguous:
+        end = min(end, offsets[0] + directory.nbytes)  # writers often overstate the last strip
     if end > file_size:
         raise cut_short()
+
+
+def _by_libtiff(directory: TiffPage, file: IO[bytes]) -> Samples:
+    file.seek(0)
+    rgba = imagecodecs.tiff_decode(file.read(), directory.index, asrgb=True)
+    turn = orientation.checked(directory.tags.valueof(orientation.TAG))
+    stored = np.flip(rgba, _FLIPPED_AXES.get(turn, ()))
+    is_grey = directory.samplesperpixel == 1 and directory.photometric != PHOTOMETRIC.PALETTE
+    return Samples.of(stored[..., : 1 if is_grey else 3])
 
 
 def _by_tifffile(directory: TiffPage) -> Array:
@@ -93,7 +98,7 @@ def _interpreted(values: Array, directory: TiffPage) -> Samples:
         values = np.abs(values)
     elif values.dtype.kind == "b":
         values = values.view(np.uint8)
-    extras = dict(enumerate(directory.extrasamples, values.shape[2] - len(directory.extrasamples)))
+    extras = _extra_bands(directory, values.shape[2])
     alpha = next((band for band, kind in extras.items() if kind in _ALPHAS and band > 0), None)
     model = _model(directory, alpha or values.shape[2])
     if directory.photometric == PHOTOMETRIC.CIELAB and model == "LAB":
@@ -113,6 +118,13 @@ def _interpreted(values: Array, directory: TiffPage) -> Samples:
     )
 
 
+def _extra_bands(directory: TiffPage, bands: int) -> dict[int, int]:
+    """What each band beyond the colours holds. Viewers take an undeclared fourth for alpha."""
+    if directory.photometric == PHOTOMETRIC.RGB and bands == 4 and not directory.extrasamples:
+        return {3: EXTRASAMPLE.UNASSALPHA}
+    return dict(enumerate(directory.extrasamples, bands - len(directory.extrasamples)))
+
+
 def _model(directory: TiffPage, bands: int) -> Model:
     """Of a picture with many bands and no stated colours, the first three are shown as RGB."""
     if directory.photometric == PHOTOMETRIC.PALETTE:
@@ -121,10 +133,14 @@ def _model(directory: TiffPage, bands: int) -> Model:
         return "L"
     if directory.photometric == PHOTOMETRIC.SEPARATED and bands >= 4:
         return "CMYK"
+    if directory.photometric == PHOTOMETRIC.YCBCR and not _is_whole_jpeg(directory):
+        return "YCbCr"
     return "LAB" if directory.photometric in _LABS else "RGB"
 
 
 def _is_inverted(directory: TiffPage, model: Model) -> bool:
+    if "PhotometricInterpretation" not in directory.tags:
+        return directory.bitspersample == 1  # as in a fax
     is_ink = directory.photometric == PHOTOMETRIC.SEPARATED and model != "CMYK"
     return is_ink or directory.photometric == PHOTOMETRIC.MINISWHITE
 
