@@ -13,8 +13,9 @@ images = "$${IMAGES:-demo}"
 workspace = "$${WORKSPACE:-$$(basename $(images)).cbir}"
 build = $(BIN)/cbir build $(images) $(workspace) $${CLUSTER:+--cluster "$$CLUSTER"} $(ARGS)
 
-.PHONY: help run build $(STAGES) images test lint wheel-test bench bench-scale bench-peers \
-	bench-waits bench-duplicates reproduce-words reproduce-vlad reproduce-groups install clean
+.PHONY: help run build $(STAGES) images test lint wheel-test lowest-test bench bench-scale \
+	bench-peers bench-waits bench-duplicates reproduce-words reproduce-vlad reproduce-groups \
+	install clean
 
 help:
 	@echo 'make run [IMAGES=DIR]  install, build a collection and search it (default: a demo)'
@@ -24,6 +25,7 @@ help:
 	@echo 'make test              install, and run the tests'
 	@echo 'make lint              ruff on everything, and mypy on the source'
 	@echo 'make wheel-test        build and search with the wheel, outside this folder'
+	@echo 'make lowest-test       the same, with the lowest versions that pyproject.toml allows'
 	@echo 'make bench [DATA=DIR]  measure accuracy and speed on the trials'
 	@echo 'make bench-scale       build 10,000 and 100,000 images (needs 30 GB of disk)'
 	@echo 'make bench-peers       compare with COLMAP, asmk and DINOv2'
@@ -64,7 +66,10 @@ lint: $(VENV)/.installed-lint
 		--cache-dir ../../.mypy_cache -p cbir
 
 wheel-test: install
-	PYTHON=$(PYTHON) sh tests/installed.sh $(BIN)/python
+	PYTHON=$(PYTHON) sh tests/installed.sh $(BIN)/python highest
+
+lowest-test: install
+	PYTHON=$(PYTHON) sh tests/installed.sh $(BIN)/python lowest-direct
 
 bench: install
 	$(BIN)/python -m benchmarks.main "$(DATA)" $(ARGS)
