@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import IO, Any
 
-from cbir.errors import CbirError, NotFoundError
+from cbir.errors import CbirError, NotFoundError, UsageError
 from cbir.jobs import scenes
 from cbir.jobs.snapshot import Snapshot
 from cbir.storage import locations, pictures
@@ -25,6 +25,10 @@ class Indexed:
     width: int
     height: int
     columns: dict[str, Any] = field(default_factory=dict, hash=False)
+    checksum: str = field(default="", repr=False)  # of its file: ids recur in other collections
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "checksum"}
 
 
 def indexed(snapshot: Snapshot, image: int | str) -> Indexed:
@@ -34,7 +38,18 @@ def indexed(snapshot: Snapshot, image: int | str) -> Indexed:
     if not (0 <= number < len(directory.alive) and directory.alive[number]):
         raise NotFoundError(f"The collection has no image {image!r}. It may have been removed.")
     path, size = directory.path(number), directory.size(number)
-    return Indexed(number, path, *size, directory.columns(number))
+    return Indexed(number, path, *size, directory.columns(number), directory.checksum(number))
+
+
+def own(snapshot: Snapshot, image: Indexed) -> Indexed:
+    """The image as this build has it, which may be under a new name."""
+    with suppress(NotFoundError):
+        if (present := indexed(snapshot, image.id)).checksum == image.checksum:
+            return present
+    raise UsageError(
+        f"{image.path} is an image of another collection, or has been removed from this one. "
+        "Search with its file."
+    )
 
 
 def original(snapshot: Snapshot, image: Indexed) -> IO[bytes] | None:

@@ -16,7 +16,7 @@ from cbir.bow import Placed
 from cbir.errors import CbirError, UsageError
 from cbir.features import Features, mirrored, pack_frames, unpack_frames
 from cbir.jit import Array
-from cbir.jobs.browsing import Indexed, indexed, original
+from cbir.jobs.browsing import Indexed, indexed, original, own
 from cbir.jobs.snapshot import Snapshot
 from cbir.signatures import Residuals
 from cbir.storage import locations, pictures
@@ -166,6 +166,8 @@ def load(snapshot: Snapshot, source: Source, scale: pictures.Scale) -> pictures.
 def _found(snapshot: Snapshot, source: Source) -> Decodable | Indexed:
     """A path that leads nowhere may be one that a search printed, which is relative to IMAGES."""
     _require_image(source)
+    if isinstance(source, Indexed):
+        source = own(snapshot, source)
     if isinstance(source, str | os.PathLike):
         path = locations.normalised(source)
         missing = not locations.is_remote(path) and not os.path.exists(path)

@@ -75,7 +75,7 @@ async def image(service: Served, image: str) -> Response:
     source = service.source(image)
     if isinstance(source, Indexed):
         missing = browsing.is_missing(service.collection.snapshot, source)
-        return answer(vars(source) | {"missing": missing})
+        return answer(source.to_json() | {"missing": missing})
     _, (width, height) = await service.compute(browsing.view, io.BytesIO(source), 256)
     return answer({"id": image, "path": None, "width": width, "height": height, "columns": {}})
 

@@ -53,4 +53,4 @@ class Service:
         return self.collection.image(int(image))
 
     def facts(self, paths: Sequence[str]) -> list[dict[str, Any]]:
-        return [vars(self.collection.image(path)) for path in paths]
+        return [self.collection.image(path).to_json() for path in paths]

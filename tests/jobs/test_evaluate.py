@@ -41,3 +41,10 @@ def test_numbered_protocols(tmp_path, build, command):
 def test_truth_about_another_collection_is_an_error(collection):
     with pytest.raises(cbir.CbirError, match="no query with an answer"):
         evaluate(collection, "ukbench")
+
+
+def test_images_that_have_moved_are_found_where_open_was_told(images, workspace, tmp_path):
+    rows = [f"{images}/scene-0/view-{view}.jpg,0" for view in range(3)]
+    (tmp_path / "labels.csv").write_text("\n".join(["path,label", *rows]))
+    report = evaluate(cbir.open(workspace, images=images), "labels", tmp_path / "labels.csv")
+    assert (report["scores"]["mAP"], report["queries_indexed"]) == (100, 3)

@@ -192,3 +192,10 @@ def test_a_box_outside_the_image_is_refused_and_one_overhanging_is_cut(collectio
 def test_what_is_no_image_is_refused_with_advice(collection, query, advice):
     with pytest.raises(cbir.UsageError, match=advice):
         collection.search(query)
+
+
+def test_an_image_of_another_collection_is_refused(collection, tmp_path, build):
+    other = build(write_scenes(tmp_path / "images", [20]), tmp_path / "workspace")
+    with pytest.raises(cbir.UsageError, match="another collection"):
+        collection.search(other.image(0))
+    assert other.search(other.image(0))[0].path == other.image(0).path
