@@ -1,5 +1,6 @@
 """Reaching a cluster by its address, its scheduler file, or a spec of how to start it."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -41,6 +42,9 @@ def connect(target: Target, workers: int | None) -> Iterator["Client"]:
         except Exception as error:  # a cluster class may raise anything
             what = f"start {target['class']}" if isinstance(target, Mapping) else f"reach {target}"
             raise ClusterError(f"Cannot {what}: {error}") from error
+        log = logging.getLogger("distributed.client")
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)  # the runner reports a lost scheduler, with what to do
         yield stack.enter_context(client)
 
 

@@ -4,17 +4,23 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from threading import Timer
 
+import dask
 import fsspec
 import pytest
-from distributed import Security
+from distributed import Client, Security
 
 import cbir
 from benchmarks.serving import SECRET, bucket, free_port, running, wait_for
 from benchmarks.synthetic import leaves
-from cbir.storage import lock
+from cbir.cluster.connecting import ClusterError
+from cbir.cluster.progress import Progress
+from cbir.cluster.runner import Piece, Runner
+from cbir.storage import locations, lock
+from cbir.storage.listing import list_images, locate
 from cbir.storage.store import Store
 from tests.helpers import COMMAND, answers, contents, edges, json_lines, matched, views
 
@@ -96,6 +102,74 @@ def test_a_lease_refuses_a_second_build_until_it_lapses(s3, monkeypatch):
     with lock.building(store) as confirm:
         confirm()
     assert store.read("lease.json") is None
+
+
+def test_no_name_is_taken_for_a_pattern_or_a_protocol(s3, original):
+    keys = ["a::b.jpg", "d//e.jpg", "x[1]*?.jpg"]
+    for view, key in enumerate(keys):
+        photo = (original / f"images/scene-0/view-{view}.jpg").read_bytes()
+        s3.call_s3("put_object", Bucket="bucket", Key=f"odd/{key}", Body=photo)
+    assert sorted(list_images("s3://bucket/odd").files) == keys
+    assert all(locations.read_bytes(locate("s3://bucket/odd", key)) for key in keys)
+
+    neighbour, store = Store("s3://bucket/ws1"), Store("s3://bucket/ws[1]")
+    for each in (neighbour, store):
+        each.write("markers/a.json", b"{}")
+    store.delete(["markers/a.json"])
+    assert (store.sizes("markers"), neighbour.sizes("markers")) == ({}, {"markers/a.json": 2})
+
+
+def run_apart(*words, **environment):
+    """In a process of its own, since a process looks its credentials up once. "" unsets."""
+    changed = {name: value for name, value in (os.environ | environment).items() if value}
+    return subprocess.run([COMMAND, *words], env=changed, capture_output=True, text=True)
+
+
+ANONYMOUS = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
+
+
+def test_a_public_bucket_is_read_without_credentials(s3, original, tmp_path):
+    photo = (original / "images/scene-0/view-0.jpg").read_bytes()
+    s3.call_s3("put_object", Bucket="bucket", Key="open/a.jpg", ACL="public-read", Body=photo)
+    words = "search", original / "workspace", "s3://bucket/open/a.jpg"
+    assert "scene-0/view-1.jpg" in run_apart(*words, HOME=str(tmp_path), **ANONYMOUS).stdout
+
+
+@pytest.mark.parametrize(
+    ("environment", "advice"),
+    [
+        (ANONYMOUS, "AWS_ACCESS_KEY_ID"),
+        ({"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}"}, "Check the network"),
+    ],
+)
+def test_a_bucket_out_of_reach_gets_one_line(s3, original, tmp_path, environment, advice):
+    words = "build", original / "images", "s3://bucket/unreached"
+    done = run_apart(*words, HOME=str(tmp_path), **environment)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert advice in line
+
+
+def test_a_bucket_lost_in_mid_build_is_named(s3, images, tmp_path, monkeypatch):
+    s3.mkdir("doomed")
+    monkeypatch.setattr("cbir.jobs.extract._take_stock", lambda build: s3.rm("doomed", True))
+    with cluster(tmp_path, 1) as address, pytest.raises(cbir.CbirError, match="vanished"):
+        cbir.build(images / "scene-0", "s3://doomed/w", cluster=address, progress=False)
+
+
+def test_a_lost_scheduler_is_named():
+    quick = {"distributed.comm.timeouts.connect": "1s"}
+    with dask.config.set(quick), ExitStack() as stack:
+        port = free_port()
+        where = "--host", "127.0.0.1", "--port", port, "--dashboard-address", "127.0.0.1:0"
+        scheduler = stack.enter_context(running(DASK, "scheduler", *where, "--no-dashboard"))
+        wait_for(port)
+        client = stack.enter_context(Client(f"127.0.0.1:{port}", set_as_default=False))
+        runner = Runner(lambda: nullcontext(client), Progress(False))
+        assert runner.client is client
+        Timer(0.5, scheduler.kill).start()
+        with pytest.raises(ClusterError, match="scheduler was lost during the step 'waiting'"):
+            runner.map("waiting", "pieces", [Piece(int)])
 
 
 def test_a_worker_that_cannot_see_the_images_is_named(tmp_path, build):
