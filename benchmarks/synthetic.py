@@ -41,6 +41,26 @@ def lexicon(seed, count):
     return np.array(["".join(rng.choice(letters, rng.integers(2, 10))) for _ in range(count)])
 
 
+def invoice(total, size=14):
+    """Always the same, but for the text of its total."""
+    image, words = Image.new("RGB", (480, 360), "white"), lexicon(0, 40).reshape(10, 4)
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(size)
+    pen.text((30, 15), "INVOICE", "black", ImageFont.load_default(28))
+    for row, line in enumerate(words):
+        pen.text((30, 60 + 24 * row), " ".join(line), "black", font)
+        pen.text((380, 60 + 24 * row), f"{row * 37.3 + 9:.2f}", "black", font)
+    pen.text((320, 320), f"Total {total}", "black", font)
+    return image
+
+
+def sky(seed, size=(320, 240)):
+    """Clouds too smooth to have a feature, with a sensor's grain."""
+    rng = np.random.default_rng(seed)
+    clouds = cv2.resize(rng.uniform(0, 0.6, (4, 5)), size, interpolation=cv2.INTER_CUBIC)[..., None]
+    pixels = clouds * 255 + (1 - clouds) * (80, 130, 200) + rng.normal(0, 1.5, clouds.shape)
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
 def colour_chart(patch=26):
     """24 squares on black, with a ruler and lettering as real charts have."""
     rng = np.random.default_rng(24)

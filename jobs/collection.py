@@ -23,7 +23,7 @@ from cbir.storage.store import DamageError, Store
 from cbir.storage.workspace import reaching
 
 if TYPE_CHECKING:
-    from cbir.jobs.duplicates import Duplicates
+    from cbir.jobs.duplicates import Duplicates, DuplicateSet
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -161,17 +161,28 @@ class Collection:
 
         self._reading(save_groups, groups, path)
 
+    def draw_duplicates(self, sets: Sequence["DuplicateSet"], path: locations.Place) -> None:
+        """Save a contact sheet of up to ten images from each of the first hundred sets."""
+        from cbir.jobs.sheets import save_duplicates
+
+        self._reading(save_duplicates, sets, path)
+
     def info(self) -> dict[str, Any]:
         """What `cbir info --json` prints."""
         from cbir.jobs.info import info
 
         return info(self.snapshot.store.url)
 
-    def export(self, what: str, path: locations.Place, overwrite: bool = False) -> list[str]:
-        """Write one of the files of `cbir export`. Returns any notes on how to use it."""
+    def export(
+        self, what: str, path: locations.Place, overwrite: bool = False, **where: Any
+    ) -> list[str]:
+        """Write one of the files of `cbir export`. Returns any notes on how to use it.
+
+        For "duplicates", `where` is as in `Collection.duplicates`.
+        """
         from cbir.jobs.export import export
 
-        return self._reading(export, what, path, overwrite)
+        return self._reading(export, what, path, overwrite, **where)
 
     def draw(self, searches: Sequence[tuple[Source, Results]], path: locations.Place) -> None:
         """Save a picture of each query image beside its results, with the matches outlined."""

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +21,18 @@ from cbir.storage.writing import replacing, utf8
 _ROWS = 50_000  # written at a time
 
 
-def export(snapshot: Snapshot, what: str, path: locations.Place, overwrite: bool) -> list[str]:
-    """Returns anything that the user should be told."""
+def export(
+    snapshot: Snapshot, what: str, path: locations.Place, overwrite: bool, /, **where: Any
+) -> list[str]:
+    """Returns anything that the user should be told. `where` is the cluster, for duplicates."""
     notes: list[str] = []
     write = EXPORTS[one_of(what, EXPORTS, "export")]
-    if what != "groups" and Path(path).suffix.lower() == ".csv":
-        raise UsageError(f"Of the exports, only groups can be a CSV file; {what} cannot.")
+    if what not in ("groups", "duplicates") and _is_csv(path):
+        raise UsageError(f"Only groups and duplicates can be a CSV file; {what} cannot.")
+    if what == "duplicates":
+        write = partial(_duplicates, **where)
+    elif any(choice is not None for choice in where.values()):
+        raise UsageError(f"Of the exports, only duplicates runs on a cluster; {what} does not.")
     if os.path.lexists(path) and not overwrite:
         raise UsageError(f"{os.fspath(path)} exists. Name another file, or pass --overwrite.")
     try:
@@ -32,6 +40,22 @@ def export(snapshot: Snapshot, what: str, path: locations.Place, overwrite: bool
     except OSError as error:
         raise CbirError(f"Cannot write {os.fspath(path)}: {locations.describe(error)}.") from error
     return notes
+
+
+def _is_csv(path: locations.Place) -> bool:
+    return Path(path).suffix.lower() == ".csv"
+
+
+def _duplicates(snapshot: Snapshot, path: Path, notes: list[str], **where: Any) -> None:
+    from cbir.jobs.duplicates import duplicates
+
+    with replacing(path) as file:  # first, so that a bad path fails before the long search
+        found = duplicates(snapshot, **where)
+        if _is_csv(path):
+            file.write(found.to_csv())
+        else:
+            pq.write_table(found.to_table(), file)
+    notes.append(found.summary())
 
 
 def _vectors(snapshot: Snapshot, path: Path, notes: list[str]) -> None:
@@ -57,6 +81,7 @@ EXPORTS: dict[str, Callable[[Snapshot, Path, list[str]], None]] = {
     "faiss": _faiss,
     "pairs": export_scenes.pairs,
     "groups": export_scenes.groups,
+    "duplicates": _duplicates,
     "graph": export_scenes.graph,
     "matches": export_scenes.matches,
 }

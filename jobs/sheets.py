@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
@@ -23,6 +23,9 @@ from cbir.jobs.snapshot import Snapshot
 from cbir.jobs.wording import printable
 from cbir.storage import locations
 from cbir.storage.pictures import SHEET_MARK, THUMBNAIL_SIDE, is_sheet
+
+if TYPE_CHECKING:
+    from cbir.jobs.duplicates import Copy, DuplicateSet
 
 MOST_TILES, _OF_A_GROUP, _IN_A_NOTEBOOK = 1000, 10, 49
 _COLUMNS, _GAP, _CAPTION = 5, 12, 40
@@ -106,6 +109,24 @@ def save_groups(snapshot: Snapshot, groups: Sequence[Group], path: locations.Pla
         note = f"group {number}: the centre of {len(group.images):,}"
         sections.append([tiles[0]._replace(note=note, colour=_QUERY), *tiles[1:]])
     save(sections, path)
+
+
+def save_duplicates(
+    snapshot: Snapshot, sets: Sequence["DuplicateSet"], path: locations.Place
+) -> None:
+    sections = []
+    for number, each in enumerate(sets[: MOST_TILES // _OF_A_GROUP], 1):
+        outside = each.thumbnail and Image.open(io.BytesIO(each.thumbnail), formats=["JPEG"])
+        note = f"set {number}: the first of {len(each.images):,}"
+        first = Tile(outside or _thumbnail(snapshot, each.first), each.first, note, _QUERY)
+        copies = [_copy_tile(snapshot, copy) for copy in each.copies[: _OF_A_GROUP - 1]]
+        sections.append([first, *copies])
+    save(sections, path)
+
+
+def _copy_tile(snapshot: Snapshot, copy: "Copy") -> Tile:
+    tile = Tile(_thumbnail(snapshot, copy.path), copy.path, copy.kind)
+    return tile._replace(note=f"{copy.kind}, redundant", colour=_LINKED) if copy.redundant else tile
 
 
 def _thumbnail(snapshot: Snapshot, path: str) -> Image.Image:

@@ -19,7 +19,7 @@ from cbir.ui.service import Service
 from cbir.ui.uploads import MOST_BYTES, received
 
 if TYPE_CHECKING:
-    from cbir.jobs.duplicates import DuplicateSet
+    from cbir.jobs.duplicates import Duplicates, DuplicateSet
 
 Set = TypeVar("Set", Group, "DuplicateSet")
 _PREVIEWS = 4
@@ -44,6 +44,11 @@ router = APIRouter(prefix="/api")
 def answer(data: Any, status: int = 200) -> Response:
     """In ASCII, as the command prints it, since a file's name need not be valid Unicode."""
     return Response(json.dumps(data), status, media_type="application/json")
+
+
+def _download(table: bytes, name: str) -> Response:
+    saved = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(table, headers=saved, media_type="text/csv")
 
 
 @router.get("/info")
@@ -125,8 +130,7 @@ async def search(
     def run() -> Response:
         results = service.collection.search(source, box, top, **how.settings())
         if format == "csv":
-            saved = {"Content-Disposition": 'attachment; filename="results.csv"'}
-            return Response(results.to_csv(), headers=saved, media_type="text/csv")
+            return _download(results.to_csv(), "results.csv")
         paths = list({path for hit in results for path in (hit.path, *hit.via)})
         shown = dict(zip(paths, service.facts(paths), strict=True))
         return answer(results.to_json() | {"verified": results.verified, "images": shown})
@@ -167,6 +171,12 @@ def group(service: Served, image: int, page: Page) -> Response:
     return answer({"total": len(paths), "images": service.facts(paths[page])})
 
 
+def _found(service: Service) -> "Duplicates":
+    if service.duplicates.found is None:
+        raise NotFoundError("Duplicates have not been found yet. POST to /api/duplicates first.")
+    return service.duplicates.found
+
+
 @router.post("/duplicates")
 async def find_duplicates(service: Served) -> Response:
     service.duplicates.start()
@@ -174,16 +184,24 @@ async def find_duplicates(service: Served) -> Response:
 
 
 @router.get("/duplicates")
-def duplicates(service: Served, page: Page) -> Response:
+def duplicates(service: Served, page: Page, format: str = "json") -> Response:
+    if format == "csv":
+        return _download(_found(service).to_csv(), "duplicates.csv")
     job = service.duplicates
     state = job.state | {"images": len(service.collection)}
     return answer(state | _summaries(service, job.found.sets if job.found else [], page))
 
 
+@router.get("/duplicates/unjudged")
+def unjudged(service: Served, page: Page) -> Response:
+    doubts = [(path, cause) for cause, paths in _found(service).doubts.items() for path in paths]
+    shown = [service.facts([path])[0] | {"cause": cause} for path, cause in doubts[page]]
+    return answer({"total": len(doubts), "images": shown})
+
+
 @router.get("/duplicates/{image}")
 def duplicate_set(service: Served, image: int, page: Page) -> Response:
-    found = service.duplicates.found
-    copies = _holding(service, found.sets if found else [], image, "set of duplicates")
+    copies = _holding(service, _found(service).sets, image, "set of duplicates")
     kinds = [{}, *map(vars, copies.copies)][page]
     shown = [a | b for a, b in zip(service.facts(copies.images[page]), kinds, strict=True)]
     return answer({"total": len(copies.images), "images": shown})

@@ -25,12 +25,20 @@ class DuplicatesJob:
     def _advance(self, done: int) -> None:
         if self.outdated:
             raise CbirError("The collection has changed.")
+        # The first step counts every image, and the later ones start again from nothing.
+        done = min(max(done, self.state.get("done", 0)), len(self.collection))
         self.state = {"state": "running", "done": done}
 
     def _run(self) -> None:
         try:
-            self.found = self.collection.duplicates(progress=self._advance)
-            self.state = {"state": "done", "unjudged": len(self.found.unjudged)}
+            self.found = found = self.collection.duplicates(progress=self._advance)
+            self.state = {
+                "state": "done",
+                **{cause: len(paths) for cause, paths in found.doubts.items()},
+                "removable": len(found.removable),
+                "freed_bytes": found.freed_bytes,
+                "summary": found.summary(),
+            }
         except Exception as error:
             if not isinstance(error, CbirError):
                 logging.exception("Finding duplicates failed")

@@ -51,7 +51,11 @@ def _groups_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _duplicates_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--against", metavar="OTHER_IMAGES", help="find copies of these instead")
+    add = parser.add_argument
+    add("--against", metavar="OTHER_IMAGES", help="find copies of these instead")
+    add("--save", metavar="FILE.jpg", help="draw a contact sheet of the largest sets")
+    add("--unjudged", action="store_true", help="list the images that could not be judged instead")
+    add("--images", metavar="ROOT", help="where the collection's images are, if they have moved")
     _cluster_arguments(parser)
 
 
@@ -97,10 +101,14 @@ def _evaluate_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _export_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("what", metavar="WHAT", help="pairs, groups, graph, matches, vectors or faiss")
+    add("what", metavar="WHAT", help="pairs, groups, duplicates, graph, matches, vectors or faiss")
     add("workspace", metavar="WORKSPACE", help="what `cbir build` made")
-    add("file", metavar="FILE", help="where to write it; for groups, a folder or a .csv")
+    add(
+        "file", metavar="FILE", help="for groups, a folder or .csv; for duplicates, Parquet or .csv"
+    )
     add("--overwrite", action="store_true", help="replace FILE if it exists")
+    add("--images", metavar="ROOT", help="where the collection's images are, if they have moved")
+    _cluster_arguments(parser)
 
 
 def _serve_arguments(parser: argparse.ArgumentParser) -> None:

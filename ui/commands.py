@@ -25,6 +25,10 @@ def _opened(arguments: Namespace) -> tuple["cbir.Collection", dict[str, Any]]:
     return collection, collection.recipe(**given).settings()
 
 
+def _cluster(arguments: Namespace) -> dict[str, Any]:
+    return {"workers": arguments.workers, "cluster": arguments.cluster}
+
+
 def build(arguments: Namespace) -> int:
     given = vars(arguments)
     pairs = [setting.partition("=") for setting in given.pop("set")]
@@ -96,12 +100,20 @@ def groups(arguments: Namespace) -> int:
 
 
 def duplicates(arguments: Namespace) -> int:
-    where = {"workers": arguments.workers, "cluster": arguments.cluster}
-    found = cbir.open(arguments.workspace).duplicates(arguments.against, **where).sets
-    for each in found:
+    collection = cbir.open(arguments.workspace, arguments.images)
+    if arguments.save:
+        from cbir.jobs.sheets import require_savable
+
+        require_savable(arguments.save, tiles=1)
+    found = collection.duplicates(arguments.against, **_cluster(arguments))
+    if arguments.save:
+        collection.draw_duplicates(found.sets, arguments.save)
+    if arguments.unjudged:
+        _show(arguments, found.doubts, found.warnings(most=None))
+        return 0
+    for each in found.sets:
         _show(arguments, each.to_json(), text.duplicates(each))
-    summary = amount(len(found), "set") + " of copies" if found else "No duplicates"
-    print(summary, file=sys.stderr if arguments.json else sys.stdout)
+    print(found.summary(), file=sys.stderr if arguments.json else sys.stdout)
     return 0
 
 
@@ -132,8 +144,8 @@ def evaluate(arguments: Namespace) -> int:
 
 
 def export(arguments: Namespace) -> int:
-    collection = cbir.open(arguments.workspace)
-    for note in collection.export(arguments.what, arguments.file, arguments.overwrite):
+    collection, where = cbir.open(arguments.workspace, arguments.images), _cluster(arguments)
+    for note in collection.export(arguments.what, arguments.file, arguments.overwrite, **where):
         print(note, file=sys.stderr)
     print(f"Wrote {printable(arguments.file)}", file=sys.stderr)
     return 0

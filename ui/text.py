@@ -56,7 +56,8 @@ def duplicates(found: "DuplicateSet") -> Iterator[str]:
     yield printable(found.first)
     for copy in found.copies:
         twin = f"  (the same bytes as {copy.same_as})" if copy.same_as else ""
-        yield printable(f"  {copy.kind:<13}{copy.overlap:>5.0%}  {copy.path}{twin}")
+        verdict = "redundant" if copy.redundant else "" if copy.confirmed else "unconfirmed"
+        yield printable(f"  {copy.kind:<13}{copy.overlap:>5.0%}  {verdict:<13}{copy.path}{twin}")
 
 
 def info(facts: dict[str, Any]) -> Iterator[str]:

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from cbir import area_ratio, grouping
-from cbir.copies import frames_agree
 from cbir.families import varied
 from cbir.graph import Pairs, adjacency, edges_of
 from cbir.options import GroupOptions
@@ -86,11 +85,3 @@ def test_candidates_are_the_best_with_few_of_a_family(seed):
         if scores[image] and (leaders[image] == image or taken[leaders[image]] <= 6):
             expected.append(image)
     assert varied(scores, leaders.astype(np.int32), 30).images.tolist() == expected[:30]
-
-
-def test_frames_that_all_but_coincide_agree():
-    rng = np.random.default_rng(0)
-    for _ in range(200):
-        transform = np.eye(3) + np.vstack([rng.normal(0, 1e-4, (2, 3)), np.zeros(3)])
-        assert frames_agree((500, 375), (500, 375), transform)
-    assert not frames_agree((500, 375), (500, 375), np.array([[1, 0, 0.2], [0, 1, 0], [0, 0, 1]]))

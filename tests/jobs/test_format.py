@@ -32,7 +32,8 @@ def test_format_1_is_whole_and_every_method_searches_it(frozen, tmp_path, comman
     assert matched(collection, leaves(2), augment="spatial", expand="average") == views(2)
     assert matched(collection, "scene-0/view-1.jpg") == views(0)
     for what in EXPORTS:
-        collection.export(what, tmp_path / what)
+        where = {"client": client, "progress": False} if what == "duplicates" else {}
+        collection.export(what, tmp_path / what, **where)
     assert collection.duplicates(client=client, progress=False).unjudged == []
 
 

@@ -185,8 +185,16 @@ def test_groups_and_duplicates_open_to_their_members(page):
     expect(page.locator(".tile:has(.mount)")).to_have_count(3)
     page.get_by_role("link", name="Duplicates").click()
     expect(page.get_by_role("progressbar")).to_be_visible()
-    page.locator(".cards .open", has_text=MARKUP).click()
-    expect(page.locator(".tile", has_text="same bytes")).to_contain_text("scene-1/view-0.jpg")
+    page.locator(".cards .open", has_text="scene-1/view-0.jpg").click()
+    expect(page.locator(".tile", has_text="same bytes")).to_contain_text(MARKUP)
+    expect(page.locator(".tile", has_text="same bytes")).to_contain_text("redundant")
+    page.get_by_role("link", name="All duplicates").click()
+    expect(page.get_by_text("Removing 1 redundant file would free")).to_be_visible()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download CSV").click()
+    assert download.value.path().read_text(encoding="utf-8-sig").count(',False,"same bytes"') == 1
+    page.get_by_role("link", name="Not judged in full").click()
+    expect(page.locator(".tile").first).to_contain_text("too little detail")
 
 
 def test_status_lists_skipped_files_and_a_dead_link_says_so(page):

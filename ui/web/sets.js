@@ -1,6 +1,6 @@
 // Groups and duplicates: a card for each set, which opens to its members.
 
-import { api, link, settings } from "./api.js";
+import { api, apiUrl, link, settings } from "./api.js";
 import { amount, h, heading, message, number } from "./dom.js";
 import { grid, pager, paging, pathLabel, picture, tile } from "./tiles.js";
 
@@ -38,7 +38,15 @@ export async function groups(parameters) {
 
 function copyNote(image, first) {
   const shown = image.overlap < 1 ? `, shows ${Math.round(100 * image.overlap)}%` : "";
-  return [h("span.badge", {}, first ? "largest" : image.kind + shown), image.same_as && `same bytes as ${image.same_as}`, `${image.width} × ${image.height}`];
+  return [h("span.badge", {}, first ? "best" : image.kind + shown), image.redundant && h("span.badge.linked", {}, "redundant"),
+    image.confirmed === false && "unconfirmed", image.same_as && `same bytes as ${image.same_as}`, `${image.width} × ${image.height}`];
+}
+
+const CAUSES = { unjudged: "too little detail", absent: "original absent", changed: "changed since the build" };
+
+function doubts(found) {
+  const counts = Object.keys(CAUSES).filter((cause) => found[cause]).map((cause) => `${number(found[cause])} (${CAUSES[cause]})`);
+  return counts.length > 0 && h("p.hint", {}, h("a", { href: link("duplicates", { image: "unjudged" }) }, "Not judged in full"), `: ${counts.join(", ")}.`);
 }
 
 export async function duplicates(parameters, again) {
@@ -46,21 +54,24 @@ export async function duplicates(parameters, again) {
   const found = await api("duplicates", paging(parameters));
   const start = () => api("duplicates", {}, { method: "POST" });
   if (found.state === "done") {
+    if (parameters.image === "unjudged") return members("duplicates", parameters, "Not judged in full", (image) => CAUSES[image.cause]);
     if (parameters.image) return members("duplicates", parameters, "Copies of one picture", copyNote);
-    const unjudged = found.unjudged ? ` ${amount(found.unjudged, "image")} had too little detail to judge.` : "";
+    const table = found.total > 0 && h("a.button", { href: apiUrl("duplicates", { format: "csv" }) }, "Download CSV");
     return [
-      heading("Duplicates", h("span.count", {}, amount(found.total, "set"))),
+      heading("Duplicates", h("span.count", {}, amount(found.total, "set")), table),
+      doubts(found),
       found.total
-        ? [h("p.hint", {}, `Copies of one picture, edited or not.${unjudged}`), cards("duplicates", parameters, found)]
-        : message("No duplicates", `No picture here is a copy of another.${unjudged}`),
+        ? [h("p.hint", {}, found.summary), cards("duplicates", parameters, found)]
+        : message("No duplicates", "No picture here is a copy of another."),
     ];
   }
   if (found.state === "running" || (found.state === "idle" && found.images <= QUICK)) {
     if (found.state === "idle") await start();
     again(500);
-    const done = found.done ?? 0;
-    return [heading("Duplicates"), message("Looking for copies…", h("progress", { max: found.images, value: done || null }),
-      `${number(done)} of ${amount(found.images, "image")} checked. You can go on searching meanwhile.`)];
+    const done = found.done ?? 0, comparing = done >= found.images;
+    const state = comparing ? "Comparing the likely pairs." : `${number(done)} of ${amount(found.images, "image")} checked.`;
+    return [heading("Duplicates"), message("Looking for copies…", h("progress", { max: found.images, value: (!comparing && done) || null }),
+      `${state} You can go on searching meanwhile.`)];
   }
   const button = h("button.primary", { onclick: () => start().finally(() => again(0)) }, "Find duplicates");
   return [heading("Duplicates"), found.state === "failed"

@@ -1,0 +1,16 @@
+"""Telling a copy of a picture from another picture like it, and which of two copies is better.
+
+| module | answers |
+| --- | --- |
+| `fingerprints` | which pictures look alike as wholes, with no need of features |
+| `outlines` | whether a transform could lead from a picture to its copy |
+| `alignment` | the exact transform, and both pictures in one frame |
+| `agreement` | whether they are one exposure |
+| `tones` | whether one was recoloured |
+| `changes` | what was added or rewritten |
+| `provenance` | which was made from which |
+| `comparison` | all of that, for one pair |
+| `sets` | the sets of copies among many pairs |
+
+Transforms are 3×3, and in units of each picture's longer side unless they are said to be in pixels.
+"""
