@@ -15,6 +15,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
+from subprocess import DEVNULL
 
 import cv2
 import psutil
@@ -32,10 +33,14 @@ PARALLEL = re.compile(r"^(\S+(?: \S+)*) +[\d,]+ \w+ in ([\d.]+) s", re.MULTILINE
 
 
 def watched_build(images, workspace, *more):
-    """A build's seconds, those of its steps of many tasks, and the most memory of any process."""
-    start, peak, log = time.perf_counter(), 0, workspace.with_suffix(".log")
+    return watched(workspace.with_suffix(".log"), "build", images, workspace, *more)
+
+
+def watched(log, *words):
+    """A command's seconds, those of its steps of many tasks, and the most memory of any process."""
+    start, peak = time.perf_counter(), 0
     with log.open("w") as file:
-        process = psutil.Popen([trials.COMMAND, "build", images, workspace, *more], stderr=file)
+        process = psutil.Popen([trials.COMMAND, *words], stdout=DEVNULL, stderr=file)
         while process.poll() is None:
             with suppress(psutil.Error):
                 used = (p.memory_info() for p in (process, *process.children(recursive=True)))
@@ -94,7 +99,11 @@ def measured(data, folder, size):
         filler.fill(images, range(count, count + 100))
         return watched_build(images, workspace)
 
+    def duplicates():
+        return watched(folder / "duplicates.log", "duplicates", workspace)
+
     result = remembered(folder / "workspace.json", build)
+    result["duplicates"] = remembered(folder / "duplicates.json", duplicates)
     if result["resumed"]:
         print(f"The build of {size:,} was resumed, so its times are too low.", file=sys.stderr)
     return result | {"added": remembered(folder / "added.json", add) if count else None}
@@ -138,6 +147,7 @@ def main(data, folder, sizes):
         **{f"{s}, s": lambda run, s=s: f"{run['stages'][s]:.1f}" for s in runs[0]["stages"]},
         "retrieval within graph, s": lambda run: f"{run['steps']['graph retrieve']:.1f}",
         "serial, s": lambda run: f"{run['serial']:.1f} ({run['serial'] / run['seconds']:.1%})",
+        "`cbir duplicates`, s": lambda run: f"{run['duplicates']['seconds']:.0f}",
         "workspace, GB": lambda run: f"{run['bytes'] / 1e9:.1f}",
         "a query, ms": lambda run: f"{1e3 * run['query']:.0f}",
         "opening, ms": lambda run: f"{1e3 * run['opening']:.2f}",
@@ -165,6 +175,9 @@ def targets(bare, small, large, gains):
     yield "mAP lost to the filler", 4, f"{bare['mAP'] - large['mAP']:.1f}"
     added = large["added"]["seconds"]
     yield "adding 100 images", "3%", f"{added / large['seconds']:.1%} ({added:.0f} s)"
+    copies = large["duplicates"]
+    cost = f"{copies['seconds'] / large['seconds']:.0%} ({copies['peak'] / 1e9:.2f} GB)"
+    yield "finding duplicates, against the build", "50%", cost
     yield "files in the workspace", "10,000", f"{large['files']:,}"
     share = f"{gains[0] / gains[1]:.0%} ({gains[0]:.2f}, {gains[1]:.2f})"
     yield "a second worker's gain, against a second process's on Y", "90%", share
