@@ -3,6 +3,7 @@
 | module | answers |
 | --- | --- |
 | `fingerprints` | which pictures look alike as wholes, with no need of features |
+| `templates` | which of many filled-in forms are nearest |
 | `outlines` | whether a transform could lead from a picture to its copy |
 | `alignment` | the exact transform, and both pictures in one frame |
 | `agreement` | whether they are one exposure |

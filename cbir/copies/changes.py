@@ -95,16 +95,17 @@ def _less_sharpness(difference: Array, mean: Array) -> Array:
     if np.count_nonzero(edges) < 20:
         return difference
     fine, broad = robust_fit(terms, errors, edges, errors)[0]
-    expected = cv2.addWeighted(bands[0], fine, bands[1], broad, 0)
+    expected = cv2.addWeighted(bands[0], fine, bands[1], broad, 0, dst=bands[0])
     # Black and white cut a halo short, so anything from none of it to all of it is explained.
-    rest: Array = difference - np.clip(difference, expected.clip(max=0), expected.clip(min=0))
-    return rest
+    low, high = np.minimum(expected, 0, out=bands[1]), np.maximum(expected, 0, out=expected)
+    return cv2.subtract(difference, cv2.min(cv2.max(difference, low, dst=low), high, dst=low))
 
 
 def differences(one: Array, other: Array, inside: Array, leniency: float = 1) -> Differences:
     """Between two uint8 luma planes."""
-    ours, theirs = _smooth(one.astype(np.float32)), _smooth(other.astype(np.float32))
-    luma = _less_sharpness(theirs - ours, (ours + theirs) / 2) * inside
+    difference = _smooth(cv2.subtract(other, one, dtype=cv2.CV_32F))
+    mean = _smooth(cv2.addWeighted(one, 0.5, other, 0.5, 0, dtype=cv2.CV_32F))
+    luma = _less_sharpness(difference, mean) * inside
     contrast = np.minimum(_contrast(one, CELL), _contrast(other, CELL))
     fine, usual = _excess(luma, contrast, CELL, FINE)
     broad, _ = _excess(_quartered(luma), contrast, CELL // 4, BROAD, _BANDING * usual)

@@ -1,6 +1,7 @@
 """Comparing two pictures: whether they are copies, which is the better, and how they differ."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf, log
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class Limits:
     hidden_steps: float = 1.35  # the misfit of a codec whose steps cannot be read, as a guess
     least_evidence: float = 0.03  # of surprise or impurity; two files of equal pixels show less
     finer_detail: float = 0.06  # see `provenance.finer_detail`: an enlargement has less
+    same_detail: float = 0.75  # squared correlation of the finest detail; aliasing leaves less
     kept_detail: float = 0.8  # of a reduced copy's finest detail, which the better one must have
 
 
@@ -102,7 +104,6 @@ class Comparison(NamedTuple):
             self.kind in ("cropped", "resized", "recompressed")
             and not (first.added or second.added or self.recoloured)
             and second.within
-            and second.scale <= LIMITS.same_scale
             and second.adds_nothing
             and first.faults() <= second.faults()
         )
@@ -169,7 +170,7 @@ def _edits(aligned: Aligned, lumas: tuple[Array, Array]) -> _Edits | None:
     """None if the two differ by more than edits."""
     one, other, inside, _ = aligned
     colours = tones.Tones.of(one, other, inside)
-    if len(colours.one) < 4:
+    if not len(colours.one):
         return None
     found = changes.differences(*lumas, inside)
     recoloured, paler = colours.shift() > LIMITS.colour_shift + found.usual / 2, (False, False)
@@ -208,6 +209,15 @@ class _Side:
         if sharper or self.compression.gain > LIMITS.sharpened:
             self.misfit = inf
 
+    @property
+    def _may_be_the_worse(self) -> bool:
+        """Whether the two differ by about what its compression took, so the other may have that."""
+        return LIMITS.inherited <= self.misfit <= LIMITS.explained
+
+    @cached_property
+    def _finer_detail(self) -> float:
+        return provenance.finer_detail(self._windows[0], self.scale)
+
     def _fits_better(self, other: "_Side") -> bool:
         """Whether its compression accounts for the difference, and better than the other's does."""
         ours, theirs = (abs(log(side.misfit + 1e-3)) for side in (self, other))
@@ -233,24 +243,38 @@ class _Side:
             return False
         if other.compression.has_steps and other.misfit < LIMITS.inherited:
             return True
-        # A soft photo has no fine detail either, but shrinking it gives no blurrier a picture.
-        soft = provenance.finer_detail(self._windows[0], self.scale) < LIMITS.finer_detail
-        return soft and (other.sharpness > 1 or self._fits_better(other))
+        if self._finer_detail < LIMITS.finer_detail / 2 and not other._fits_better(self):
+            return True
+        # Short of that, no one sign is enough: a photo may be soft, and a thumbnail sharpened.
+        soft = self._finer_detail < LIMITS.finer_detail
+        return sum((soft, other.sharpness > 1, self._fits_better(other))) >= 2
 
     def _is_explained(self, other: "_Side") -> bool:
         """Whether its own compression surely accounts for all that it has and the other has not."""
         if self._hides_steps and not other._is_pristine:  # only the other's steps can tell
-            return self.misfit <= LIMITS.explained and not (
-                LIMITS.inherited <= other.misfit <= LIMITS.explained
-            )
+            return self.misfit <= LIMITS.explained and not other._may_be_the_worse
         return self.misfit <= (LIMITS.hidden_steps if other._hides_steps else LIMITS.explained)
 
     def _adds_nothing(self, other: "_Side") -> bool:
-        if self._is_explained(other):
-            return True
+        ours, theirs, transform = self._pair
+        finest = max(ours.size) / max(theirs.size) / np.linalg.norm(transform[:2, :2], -2)
+        if finest > LIMITS.same_scale:  # along one axis at least
+            return False
+        if self.scale * LIMITS.same_scale >= 1:
+            return self._is_explained(other)
+        if other._may_be_the_worse and not self._fits_better(other):
+            return False
         # Resamplers differ, so a smaller picture is asked only to have no detail of its own.
-        reduced = self.scale * LIMITS.same_scale < 1
-        return reduced and agreement.detail_kept(*self._windows) >= LIMITS.kept_detail
+        kept = agreement.detail_kept(*self._windows) >= LIMITS.kept_detail
+        return (kept or self._is_explained(other)) and not self._may_be_the_source(other)
+
+    def _may_be_the_source(self, other: "_Side") -> bool:
+        """Of a larger picture, which was then sharpened or made by repeating pixels."""
+        if self.compression.gain > LIMITS.sharpened:
+            return other._finer_detail < LIMITS.finer_detail
+        # Aliasing makes a reduction sharper by adding detail. A source has the same, but stronger.
+        likeness = self.sharpness * provenance.sharpness(*reversed(self._windows))
+        return self.sharpness > LIMITS.sharpened and likeness > LIMITS.same_detail
 
     def traits(self, other: "_Side", added: int, paler: bool) -> Traits:
         ours, theirs, transform = self._pair

@@ -4,6 +4,7 @@ Flipping a picture changes only the signs of its cosine transform, and swapping 
 transposes it. So one search by magnitudes finds copies that are mirrored or turned as well.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ SIDE = 12  # frequencies each way: enough to rank a form's copy above its templa
 _SAMPLED = 32  # pixels each way
 _BLANK = 2  # grey levels: a picture with no more range than this has nothing to recognise
 _ALIKE = 0.8  # cosine; unrelated photos seldom reach it, and a small caption leaves more
+_ALL_BUT_EQUAL = 0.95  # cosine, as between forms from one template
 _NEIGHBOURS = 5
 _CELLS_SEARCHED = 6  # of the index
 _LEAST_CELL = 40  # fingerprints; FAISS wants so many to learn a cell from
@@ -43,34 +45,46 @@ def fingerprint(grey: Array) -> Array:
     return unit.astype(np.float32)
 
 
-def look_alikes(prints: Array, queries: Array, among: Array) -> Iterator[LookAlike]:
+def look_alikes(
+    prints: Array, queries: Array, among: Array, least: float = _ALIKE
+) -> Iterator[LookAlike]:
     """For each of the rows `queries` of `prints`, its few nearest in the rows `among`."""
     usable = np.asarray(prints.any(axis=(1, 2)))
     queries, among = queries[usable[queries]], among[usable[among]]
     if not len(queries) or not len(among):
         return
-    for nearest in _nearest(_magnitudes(prints[queries]), _magnitudes(prints[among])).T:
+    ours, theirs = _magnitudes(prints[queries]), _magnitudes(prints[among])
+    for nearest in nearest_rows(ours, theirs, _NEIGHBOURS + 1).T:  # a query may find itself
         others = among[nearest]
         cosines = _cosines(prints[queries], prints[others])
-        alike = (nearest >= 0) & (others != queries) & (cosines.max(axis=1) >= _ALIKE)
+        alike = (nearest >= 0) & (others != queries) & (cosines.max(axis=1) >= least)
         for row in np.flatnonzero(alike):
             symmetry = SYMMETRIES[cosines[row].argmax()]
             yield LookAlike(int(queries[row]), int(others[row]), symmetry)
 
 
-def look_alikes_within(prints: Array, rows: Array) -> Iterator[LookAlike]:
+def look_alikes_within(prints: Array, rows: Array, least: float = _ALIKE) -> Iterator[LookAlike]:
     """Pairs among `rows` of `prints` that link every picture to all its look-alikes, by chains.
 
     Very many copies fall into clumps that are each other's nearest, so one picture of each large
     clump looks again, among one picture of every clump.
     """
     ends, queries = [], rows
-    while found := list(look_alikes(prints, queries, rows)):
+    while found := list(look_alikes(prints, queries, rows, least)):
         yield from found
         ends += [(pair.one, pair.other) for pair in found]
         clumps = components(np.array(ends), len(prints))
         rows = rows[np.unique(clumps[rows], return_index=True)[1]]
         queries = rows[np.bincount(clumps)[clumps[rows]] > _NEIGHBOURS]
+
+
+def crowds(prints: Array, rows: Array) -> list[list[int]]:
+    """Sets of `rows` that are too alike and too many for `look_alikes` to find their copies."""
+    ends = [pair[:2] for pair in look_alikes_within(prints, rows, _ALL_BUT_EQUAL)]
+    members = defaultdict(list)
+    for row, clump in enumerate(components(np.array(ends, int).reshape(-1, 2), len(prints))):
+        members[clump].append(row)
+    return [crowd for crowd in members.values() if len(crowd) > _NEIGHBOURS + 1]
 
 
 def _magnitudes(prints: Array) -> Array:
@@ -80,8 +94,8 @@ def _magnitudes(prints: Array) -> Array:
     return np.ascontiguousarray(vectors.reshape(len(prints), -1))
 
 
-def _nearest(queries: Array, vectors: Array) -> Array:
-    """Rows of `vectors`, (queries, _NEIGHBOURS + 1), or -1. A query may find itself."""
+def nearest_rows(queries: Array, vectors: Array, count: int) -> Array:
+    """Rows of `vectors`, (queries, count), or -1. The search is approximate."""
     import faiss
 
     cells = max(1, min(int(len(vectors) ** 0.5), len(vectors) // _LEAST_CELL))
@@ -90,7 +104,7 @@ def _nearest(queries: Array, vectors: Array) -> Array:
     index.nprobe = _CELLS_SEARCHED
     index.train(vectors)
     index.add(vectors)
-    rows: Array = index.search(queries, _NEIGHBOURS + 1)[1]
+    rows: Array = index.search(queries, count)[1]
     return rows
 
 

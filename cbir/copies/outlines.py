@@ -41,7 +41,7 @@ def roughly_nested(one: Array, other: Array, transform: Array) -> Array:
     points = moved(transform, _SAMPLES * ours[..., None])
     inside = ((points >= 0) & (points <= theirs[..., None])).all(axis=-2).mean(axis=-1)
     area = np.abs(np.linalg.det(transform[..., :2, :2])) * ours.prod(-1) / theirs.prod(-1)
-    flags: Array = (skew(transform) < 0.08) & (np.maximum(inside, inside * area) >= 0.75)
+    flags: Array = (skew(transform) < 0.04) & (np.maximum(inside, inside * area) >= 0.8)
     return flags
 
 

@@ -28,7 +28,7 @@ class Tones(NamedTuple):
     def of(cls, one: Array, other: Array, inside: Array) -> "Tones":
         """From RGB pictures."""
         side = min(inside.shape)
-        step = max(side // _SIDE, min(_LEAST_CELL, side // 3))
+        step = max(side // _SIDE, min(_LEAST_CELL, side // 2))
         rows, columns = (side // step for side in inside.shape)
 
         def cells(pixels: Array) -> Array:

@@ -17,7 +17,7 @@ from cbir.copies.sets import Link
 from cbir.errors import CbirError
 from cbir.graph import components
 from cbir.jit import Array
-from cbir.jobs.duplicates import candidates, judging, screening
+from cbir.jobs.duplicates import candidates, crowds, judging, screening
 from cbir.jobs.duplicates.candidates import Described
 from cbir.jobs.duplicates.judging import Verdicts
 from cbir.jobs.duplicates.removal import advise
@@ -85,7 +85,8 @@ class _Search:
         described = self._describe_indexed(mirror=True)
         prints, sizes = self._tables(described)
         alike = fingerprints.look_alikes_within(prints, np.array(list(self._twins)))
-        links = self._screened(
+        links = self._in_crowds(fingerprints.crowds(prints, np.array(list(self._twins))), None)
+        links += self._screened(
             *candidates.whole_frame_links(alike, sizes),
             *candidates.graph_links(self._snapshot, sizes),
             *(link for image in described for link in image.links),
@@ -113,6 +114,10 @@ class _Search:
             *(link for image in theirs for link in image.links),
         )
         links = {(b, a): Link(b, a, np.linalg.inv(transform)) for a, b, transform in screened}
+        crowded = fingerprints.crowds(prints, np.concatenate(rows))
+        crowded = [each for each in crowded if not self._outsiders.keys().isdisjoint(each)]
+        for link in self._in_crowds(crowded, set(self._outsiders)):
+            links.setdefault((link.one, link.other), link)
         by_bytes = {self._snapshot.directory.checksum(image): image for image in self._twins}
         for outsider in self._outsiders.values():
             if (twin := by_bytes.get(outsider.checksum)) is not None:
@@ -160,6 +165,16 @@ class _Search:
         for outsider in self._outsiders.values():
             sizes[outsider.id] = outsider.size
         return prints, sizes
+
+    def _in_crowds(self, found: list[list[int]], outsiders: set[int] | None) -> list[Link]:
+        subjects = ({picture: self._subject(picture) for picture in crowd} for crowd in found)
+        work = [
+            self._piece(
+                len(crowd), crowds.likeliest_links, crowd, outsiders and outsiders & crowd.keys()
+            )
+            for crowd in subjects
+        ]
+        return [link for part in self._run("crowds", "images", work) for link in part]
 
     def _screened(self, *links: Link) -> list[Link]:
         """Those that thumbnails do not refute, nearest first, with the lower id first in each."""

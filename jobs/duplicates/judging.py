@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from cbir.copies.comparison import Comparison, compare, glance
 from cbir.copies.sets import Link, gather
-from cbir.jobs.duplicates.originals import Checked, Originals
+from cbir.jobs.duplicates.originals import MOST_PIXELS, Checked, Originals
 from cbir.jobs.duplicates.results import SAME_BYTES
 from cbir.jobs.duplicates.subjects import Subject, stand_in
 from cbir.jobs.snapshot import Snapshot
 
-_MOST_PIXELS = 64e6  # bounds a worker's memory; a larger picture is reduced, and never redundant
 _PREVIEW_PIXELS = 0.5e6  # enough to tell most of a burst apart, at a fraction of the cost
 _PREVIEWED = 3e6  # pixels from which that is worth a second decoding
 
@@ -78,7 +77,7 @@ class _Judge:
     def __init__(self, snapshot: Snapshot, subjects: Mapping[int, Subject]) -> None:
         self._snapshot, self._subjects = snapshot, subjects
         largest = max(prod(subject.size) for subject in subjects.values())
-        self._originals = Originals(min(largest, _MOST_PIXELS))
+        self._originals = Originals(min(largest, MOST_PIXELS))
         self._holds_more: dict[int, bool] = {}
         self._confirmed: set[frozenset[int]] = set()
 
@@ -97,7 +96,7 @@ class _Judge:
             one, other = (self._originals.load(subject, _PREVIEW_PIXELS) for subject in pair)
             if one and other and not glance(one.raster, other.raster, transform):
                 return None
-        one, other = (self._originals.load(subject, _MOST_PIXELS) for subject in pair)
+        one, other = (self._originals.load(subject, MOST_PIXELS) for subject in pair)
         if one and other:
             self._holds_more |= {link.one: one.holds_more, link.other: other.holds_more}
             self._confirmed.add(frozenset(link[:2]))

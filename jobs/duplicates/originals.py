@@ -1,6 +1,7 @@
 """Reading the originals, and noting for each whether it is still the file that was indexed."""
 
 from functools import lru_cache
+from math import ceil
 from typing import IO, Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from cbir.storage.links import Presence, presence
 
 State = Literal["unchanged", "absent", "changed"]
 
+MOST_PIXELS = 40e6  # bounds a worker's memory; a larger picture is reduced, and never redundant
 _CACHE_BYTES = 400e6
 # EXIF's orientations that put the file's first pixel at the right, and at the bottom.
 _FROM_THE_RIGHT, _FROM_THE_BOTTOM = (2, 3, 6, 7), (3, 4, 7, 8)
@@ -82,7 +84,8 @@ class Originals:
 def _decoded(file: IO[bytes], pixels: float) -> Original:
     codec, is_plain, steps = encoding(file)
     file.seek(0)
-    picture = pictures.decode(file, lambda width, height: min(1, (pixels / width / height) ** 0.5))
+    # Decoders reduce by whole numbers, and to no less than is asked.
+    picture = pictures.decode(file, lambda w, h: 1 / ceil((w * h / pixels) ** 0.5))
     width, height = picture.size
     first_block = (
         width % BLOCK if picture.orientation in _FROM_THE_RIGHT else 0,

@@ -104,6 +104,24 @@ def test_an_original_is_not_redundant_beside_a_lossless_edit(edit):
     assert not compared(saved(edit(opened(original)), "PNG"), original).redundant
 
 
+@pytest.mark.parametrize(
+    "enlarge",
+    [
+        lambda image: ImageOps.scale(image, 1.1),
+        lambda image: ImageOps.scale(image, 2, Image.Resampling.NEAREST),
+        lambda image: ImageOps.scale(image, 1.5).filter(ImageFilter.UnsharpMask(1, 100)),
+        lambda image: image.resize((image.width * 3 // 2, image.height * 4 // 5)),
+    ],
+)
+def test_an_original_is_not_redundant_beside_more_pixels(enlarge):
+    original = saved(exposure())
+    assert not compared(saved(enlarge(opened(original)), quality=85), original).redundant
+
+
+def test_a_fine_small_copy_is_not_redundant_beside_a_coarse_large_one():
+    assert not compared(saved(exposure(), quality=10), saved(shrunk(exposure()))).redundant
+
+
 @pytest.mark.parametrize("kind", ["PNG", "WEBP"])
 def test_a_fine_jpeg_does_not_replace_its_source(kind):
     source = saved(exposure(), kind)

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 import cbir
 from benchmarks.synthetic import EDITS, invoice, leaves, sky
@@ -149,6 +149,21 @@ def test_a_new_invoice_is_no_leak(mixed, tmp_path, client):
     sky(1).save(tmp_path / "leak.jpg", quality=90)
     found = cbir.open(mixed / "workspace").duplicates(tmp_path, client=client, progress=False)
     assert [each.images for each in found.sets] == [["leak.jpg", "sky-1/a.jpg", "sky-1/z.png"]]
+
+
+def test_a_copy_is_found_among_many_invoices_that_differ_in_one_field(tmp_path, build, client):
+    (images := tmp_path / "images").mkdir()
+    (others := tmp_path / "others").mkdir()
+    for number in range(24):
+        page = ImageOps.expand(invoice(f"{1000 + 37 * number}"), 140, "white")
+        page.save(images / f"{number}.png")
+        if number % 4 == 0:
+            page.save((images if number % 8 else others) / f"{number}.jpg", quality=70)
+    collection, where = build(images, tmp_path / "w"), {"client": client, "progress": False}
+    within = {tuple(each.images) for each in collection.duplicates(**where).sets}
+    assert within == {(f"{number}.png", f"{number}.jpg") for number in (4, 12, 20)}
+    across = {tuple(each.images) for each in collection.duplicates(others, **where).sets}
+    assert across == {(f"{number}.jpg", f"{number}.png") for number in (0, 8, 16)}
 
 
 def test_against_its_own_folder_every_picture_keeps_a_file(mixed, client):
