@@ -29,7 +29,8 @@ class Limits:
     whole: float = 0.985  # of a picture's area: less is a crop
     least_turn: float = 0.005  # radians
     explained: float = 2.5  # misfit: a picture's compression gives 1, and resampling adds some
-    sharpened: float = 1.1  # from this ratio of their detail, one of the two was filtered
+    gain: float = 1.05  # see `Compression.gain`: from this, one of the two was filtered
+    sharpened: float = 1.1  # likewise, of `provenance.sharpness`
     inherited: float = 0.5  # misfit: under this, the other picture has this one's artefacts
     hidden_steps: float = 1.35  # the misfit of a codec whose steps cannot be read, as a guess
     least_evidence: float = 0.03  # of surprise or impurity; two files of equal pixels show less
@@ -206,7 +207,7 @@ class _Side:
         # unless it rounds up what was rounded before.
         self.sharpness = provenance.sharpness(*self._windows)
         sharper = self.sharpness > LIMITS.sharpened and not ours.codec == theirs.codec == "jpeg"
-        if sharper or self.compression.gain > LIMITS.sharpened:
+        if sharper or self.compression.gain > LIMITS.gain:
             self.misfit = inf
 
     @property
@@ -270,7 +271,7 @@ class _Side:
 
     def _may_be_the_source(self, other: "_Side") -> bool:
         """Of a larger picture, which was then sharpened or made by repeating pixels."""
-        if self.compression.gain > LIMITS.sharpened:
+        if self.compression.gain > LIMITS.gain:
             return other._finer_detail < LIMITS.finer_detail
         # Aliasing makes a reduction sharper by adding detail. A source has the same, but stronger.
         likeness = self.sharpness * provenance.sharpness(*reversed(self._windows))
