@@ -1,26 +1,22 @@
 """A search: rank, verify the best, follow the object through the graph, and outline the matches."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from cbir.diffusion import Reached, Seeds, diffuse, prominence
+from cbir.diffusion import Reached, Seeds, diffuse
+from cbir.final_ranking import Evidence, Standing, final_ranking
 from cbir.homography import project
 from cbir.jit import Array
 from cbir.jobs.methods import RANKERS, REQUERIES
 from cbir.jobs.query import Query
 from cbir.jobs.results import Hit, Match, Results
 from cbir.jobs.snapshot import Snapshot
-from cbir.ranking import Ranking
 from cbir.recipe import Recipe
 from cbir.verification import MATCH_INLIERS, Fit, Verifier
 
-_LEADER = 0.8  # of the best match's inliers: diffusion may not displace an image with so many,
-_BEYOND_DOUBT = 25  # nor one with these: such images stand in the order of their inliers
-_IN_PLACE = 0.002  # of the longer side
-_HINTED, _MATCHED, _LEADING, _ITSELF = 1, 2, 3, 4
+_IN_PLACE = 0.002  # of the longer side: how far a box may move between two files of one picture
 
 
 def search(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> Results:
@@ -29,20 +25,29 @@ def search(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> Result
         return _merged(
             *(search(snapshot, q, plain, top) for q in (query, query.mirrored())), top=top
         )
-    hits: tuple[Hit, ...] = ()
-    if len(query.features.frames):
-        count = max(top, recipe.verify)
-        ranking = RANKERS[recipe.method](snapshot, query, recipe, count)
-        fits = verify(snapshot, query, tried := ranking.images[: recipe.verify])
-        if recipe.expand in REQUERIES and any(f.inliers >= MATCH_INLIERS for f in fits.values()):
-            ranking = REQUERIES[recipe.expand](snapshot, query, recipe, fits, count)
-            fits |= verify(snapshot, query, np.setdiff1d(ranking.images[: recipe.verify], tried))
-        reached = _follow(snapshot, query, fits) if fits and recipe.expand == "diffusion" else None
-        scores = _scores(ranking, recipe.verify, fits, reached)
-        for image in _itself(snapshot, query, fits):
-            scores[image] = _ITSELF + fits[image].inliers / (1 + len(query.features.frames))
-        hits = _hits(snapshot, query, scores, fits, reached, top)
-    return Results(query.name, query.box, len(query.features.frames), recipe.verify > 0, hits)
+    features = len(query.features.frames)
+    hits = _best_hits(snapshot, query, recipe, top) if features else ()
+    return Results(query.name, query.box, features, recipe.verify > 0, hits)
+
+
+def _best_hits(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> tuple[Hit, ...]:
+    count = max(top, recipe.verify)
+    ranking = RANKERS[recipe.method](snapshot, query, recipe, count)
+    tried = ranking.images[: recipe.verify]
+    fits = verify(snapshot, query, tried)
+    if recipe.expand in REQUERIES and any(fit.inliers >= MATCH_INLIERS for fit in fits.values()):
+        ranking = REQUERIES[recipe.expand](snapshot, query, recipe, fits, count)
+        fits |= verify(snapshot, query, np.setdiff1d(ranking.images[: recipe.verify], tried))
+    reached = _follow(snapshot, query, fits) if fits and recipe.expand == "diffusion" else None
+    evidence = Evidence(
+        ranking,
+        tried=recipe.verify,
+        inliers={image: fit.inliers for image, fit in fits.items()},
+        own_pictures={i for i, fit in fits.items() if _is_own_picture(snapshot, query, i, fit)},
+        reached=reached,
+        features=len(query.features.frames),
+    )
+    return _hits(snapshot, query, final_ranking(evidence)[:top], fits, reached)
 
 
 def _merged(straight: Results, *others: Results, top: int) -> Results:
@@ -93,13 +98,12 @@ def _is_sought(query: Query, fit: Fit) -> bool:
     return bool(fit.inliers >= len(query.features.frames) / 3 or (narrow and extent >= box / 4))
 
 
-def _itself(snapshot: Snapshot, query: Query, fits: dict[int, Fit]) -> Iterator[int]:
-    """The query's own picture comes first, though a closer view of a box may have more inliers."""
+def _is_own_picture(snapshot: Snapshot, query: Query, image: int, fit: Fit) -> bool:
+    """Whether an image has the query's size, and shows its box in the very same place."""
+    if fit.inliers < MATCH_INLIERS or snapshot.directory.size(image) != query.size:
+        return False
     box = np.reshape(query.box, (2, 2)) / max(query.size)
-    for image, fit in fits.items():
-        if fit.inliers >= MATCH_INLIERS and snapshot.directory.size(image) == query.size:
-            moved = project(fit.transform, query.corners[::2]) - box
-            yield from [image] if np.abs(moved).max() < _IN_PLACE else []
+    return bool(np.abs(project(fit.transform, query.corners[::2]) - box).max() < _IN_PLACE)
 
 
 def _follow(snapshot: Snapshot, query: Query, fits: dict[int, Fit]) -> Reached:
@@ -117,43 +121,18 @@ def _follow(snapshot: Snapshot, query: Query, fits: dict[int, Fit]) -> Reached:
     return diffuse(snapshot.adjacency, seeds, query.bounds, barred)
 
 
-def _scores(
-    ranking: Ranking, verified: int, fits: dict[int, Fit], reached: Reached | None
-) -> dict[int, float]:
-    """Scores from 0 to 1 in tiers, so that every match comes before the rest."""
-    if not fits:
-        return dict(zip(ranking.images.tolist(), ranking.scores.tolist(), strict=True))
-    most = max(fit.inliers for fit in fits.values())
-    first = dict(zip(ranking.images.tolist(), ranking.scores.clip(max=1).tolist(), strict=True))
-    direct = {i: (fit.inliers + max(first.get(i, 0), 0)) / (most + 1) for i, fit in fits.items()}
-    if reached is None:
-        tiers = {i: _MATCHED if f.inliers >= MATCH_INLIERS else _HINTED for i, f in fits.items()}
-        return first | {image: tier + direct[image] for image, tier in tiers.items()}
-
-    unmatched = ~np.isin(ranking.images[:verified], reached.images[reached.hops >= 0])
-    own = prominence(ranking.scores, ranking.scores[:verified][unmatched])
-    weights = dict(zip(first, own.tolist(), strict=True))
-    scores = {image: weight / (1 + weight) for image, weight in weights.items()}
-    for image, spread, hops in zip(*(part.tolist() for part in reached[:3]), strict=True):
-        weight = spread if hops >= 0 else spread + weights.get(image, 0)
-        scores[image] = (_MATCHED if hops >= 0 else 0) + weight / (1 + weight)
-    leading = max(MATCH_INLIERS, min(_LEADER * most, _BEYOND_DOUBT))
-    return scores | {i: _LEADING + direct[i] for i, fit in fits.items() if fit.inliers >= leading}
-
-
 def _hits(
     snapshot: Snapshot,
     query: Query,
-    scores: dict[int, float],
+    standings: list[tuple[int, Standing]],
     fits: dict[int, Fit],
     reached: Reached | None,
-    top: int,
 ) -> tuple[Hit, ...]:
     directory, hits = snapshot.directory, []
     links = {}
     if reached:
         links = {reached.images[row].item(): int(row) for row in np.flatnonzero(reached.hops > 0)}
-    for image in sorted(scores, key=scores.__getitem__, reverse=True)[:top]:
+    for image, standing in standings:
         fit = fits.get(image)
         match: Match | None = None
         region, via = None, []
@@ -166,7 +145,7 @@ def _hits(
             pixels = (corners * max(directory.size(image))).round(1) + 0.0  # never -0.0
             region = tuple(map(tuple, pixels.tolist()))
         flipped = bool(match and query.corners[0, 0] > query.corners[1, 0])
-        score, inliers = float(f"{scores[image]:.7g}"), fit.inliers if fit else 0
+        score, inliers = float(f"{standing.score:.7g}"), fit.inliers if fit else 0
         path, columns = directory.path(image), directory.columns(image)
         hits.append(Hit(path, score, match, inliers, region, columns, tuple(via), flipped))
     return tuple(hits)
