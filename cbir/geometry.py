@@ -18,7 +18,7 @@ _SCALE_SLACK = 0.7  # doublings
 _TURN_SLACK = 0.5  # radians
 _DRIFT = 0.2  # error allowed to one match's similarity, as a share of the distance from it
 _MOST_STRETCH = 5.0
-_PLACE = 5.0  # pixels: inliers in one such square count once
+PLACE = 5.0  # pixels: inliers in one such square count once
 
 
 @kernel
@@ -118,6 +118,13 @@ def _agree(matches: Array, transform: Array, free: Array, inliers: Array) -> int
     return int(count)
 
 
+def agreeing(matches: Array, transform: Array) -> Array:
+    """Flag all the matches that agree with an affine transform."""
+    flags = np.empty(matches.shape[1], bool)
+    _agree(matches, transform, np.ones(len(flags), bool), flags)
+    return flags
+
+
 @kernel
 def count_places(matches: Array, inliers: Array, size: float) -> int:
     """How many squares of `size` pixels the inliers occupy, in the image where that is fewer."""
@@ -165,7 +172,7 @@ def best_affine(matches: Array, free: Array, least: int, transform: Array, inlie
                 inliers[i] = trial[i]
             for i in range(9):
                 transform[i // 3, i % 3] = guess[i // 3, i % 3]
-    return count_places(matches, inliers, _PLACE) if most >= least else 0
+    return count_places(matches, inliers, PLACE) if most >= least else 0
 
 
 @kernel

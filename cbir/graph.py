@@ -3,14 +3,26 @@
 Positions and transforms are in units of each image's longer side.
 """
 
+from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.jit import Array, kernel
 from cbir.verification import LEAST_INLIERS, Fit
 
 EDGE_POINTS = 128  # inliers whose places an edge keeps
+
+
+class Edge(NamedTuple):
+    """One row of `Edges`."""
+
+    source: int
+    target: int
+    inliers: int
+    transform: Array
+    points: Array
 
 
 class Edges(NamedTuple):
@@ -22,6 +34,26 @@ class Edges(NamedTuple):
     transform: Array  # (edges, 2, 3) float32: from the source to the target
     starts: Array  # (edges + 1,) int64: each edge's rows in `points`
     points: Array  # (n, 4) uint8: a sample of inliers; x, y in the source, then the target, of 256
+
+    @property
+    def ends(self) -> Array:
+        return np.column_stack([self.source, self.target])
+
+    def shares(self, flags: Array) -> Array:
+        """Given a flag for each row of `points`, the share of each edge's that are set."""
+        shares: Array = np.add.reduceat(flags, self.starts[:-1], dtype=int) / np.diff(self.starts)
+        return shares
+
+    def where(self, kept: Array) -> "Edges":
+        sizes = np.diff(self.starts)
+        return Edges(
+            self.source[kept],
+            self.target[kept],
+            self.inliers[kept],
+            self.transform[kept],
+            np.concatenate([[0], np.cumsum(sizes[kept])]),
+            self.points[np.repeat(kept, sizes)],
+        )
 
 
 class Pairs(NamedTuple):
@@ -52,52 +84,67 @@ class Adjacency(NamedTuple):
         return flags
 
 
-def adjacency(edges: Edges, alive: Array) -> Adjacency:
-    """Link the images that are `alive`, a flag for every id.
+def joined(parts: Sequence[Edges]) -> Edges:
+    sizes = np.concatenate([np.diff(part.starts) for part in parts])
+    edges = Edges(*map(np.concatenate, zip(*parts, strict=True)))
+    return edges._replace(starts=np.concatenate([[0], np.cumsum(sizes)]))
 
-    A pair that was verified from both ends keeps the edges of the end that found more inliers.
+
+def among(edges: Edges, alive: Array) -> Array:
+    """Flag the edges between images that are `alive`, a flag for every id."""
+    flags: Array = alive[edges.source] & alive[edges.target]
+    return flags
+
+
+def best_attempts(edges: Edges, second_look: Array, on_overlay: Array) -> Array:
+    """Flag the edges to keep, so that no transform is kept twice. The arguments flag edges too.
+
+    A pair may be verified from both ends, and from each a second time. The attempt that found the
+    most inliers is kept: once for the pair's overlays, and once for what else it shares.
     """
-    source, target = edges.source.astype(np.int64), edges.target.astype(np.int64)
-    directed, which = np.unique(source * len(alive) + target, return_inverse=True)
-    strength = np.bincount(which, edges.inliers, len(directed))
-    one, other = np.divmod(directed, len(alive))
-    pair = np.minimum(one, other) * len(alive) + np.maximum(one, other)
-    order = np.lexsort((-strength, pair))
-    chosen = np.zeros(len(directed), bool)
-    chosen[order[np.unique(pair[order], return_index=True)[1]]] = True
-    kept = chosen[which] & alive[source] & alive[target]
+    low, high = np.sort(edges.ends, axis=1).astype(np.int64).T
+    subjects = np.unique(low << 32 | high, return_inverse=True)[1] * 2 + on_overlay
+    attempts = (edges.source > edges.target) + 2 * second_look
+    strength = np.zeros((subjects.max(initial=0) + 1, 4), np.int32)
+    np.add.at(strength, (subjects, attempts), edges.inliers)
+    flags: Array = strength.argmax(axis=1)[subjects] == attempts
+    return flags
 
-    sizes = np.diff(edges.starts)
-    ends = np.column_stack([source[kept], target[kept]])
+
+def adjacency(edges: Edges, count: int) -> Adjacency:
+    """Link `count` ids by all of `edges`, which keep their order."""
+    ends = edges.ends
     rows = np.argsort(ends.ravel(), kind="stable")
     return Adjacency(
-        np.searchsorted(ends.ravel()[rows], np.arange(len(alive) + 1)),
+        np.searchsorted(ends.ravel()[rows], np.arange(count + 1)),
         ends[:, ::-1].ravel()[rows].astype(np.int32),
         rows.astype(np.int32),
-        edges.inliers[kept],
-        edges.transform[kept],
-        np.concatenate([[0], np.cumsum(sizes[kept])]),
-        edges.points[np.repeat(kept, sizes)],
+        edges.inliers,
+        edges.transform,
+        edges.starts,
+        edges.points,
     )
 
 
-def edge_of(source: int, target: int, fit: Fit) -> tuple[tuple[int, int, int], Array, Array]:
+def grid_points(points: Array) -> Array:
+    """From units of the longer side to the 256ths of it that an edge keeps."""
+    return (points * 256).clip(0, 255).astype(np.uint8)
+
+
+def edge_of(source: int, target: int, fit: Fit, sampled: bool = True) -> Edge:
     """The little that is kept of a fit."""
     inliers = fit.points
-    sample = inliers[:: -(-len(inliers) // EDGE_POINTS)]
-    points = (sample * 256).clip(0, 255).astype(np.uint8)
-    return (source, target, fit.inliers), fit.transform[:2], points
+    step = ceil(len(inliers) / EDGE_POINTS) if sampled else 1
+    return Edge(source, target, fit.inliers, fit.transform[:2], grid_points(inliers[::step]))
 
 
-def edges_of(rows: list[tuple[tuple[int, int, int], Array, Array]]) -> Edges:
-    ends, transforms = [row[0] for row in rows], [row[1] for row in rows]
-    points = [np.empty((0, 4), np.uint8), *(row[2] for row in rows)]
-    sources, targets, counts = np.array(ends, np.int32).reshape(-1, 3).T.copy()
+def edges_of(rows: Sequence[Edge]) -> Edges:
+    points = [np.empty((0, 4), np.uint8), *(row.points for row in rows)]
     return Edges(
-        sources,
-        targets,
-        counts,
-        np.array(transforms, np.float32).reshape(-1, 2, 3),
+        np.array([row.source for row in rows], np.int32),
+        np.array([row.target for row in rows], np.int32),
+        np.array([row.inliers for row in rows], np.int32),
+        np.array([row.transform for row in rows], np.float32).reshape(-1, 2, 3),
         np.cumsum([len(sample) for sample in points]),
         np.concatenate(points),
     )
@@ -125,3 +172,25 @@ def components(ends: Array, count: int) -> Array:
     links = coo_array((np.ones(len(ends), bool), ends.T), (count, count))
     labels: Array = csgraph.connected_components(links, directed=False)[1]
     return labels
+
+
+def share_a_neighbour(pairs: Array, links: Array, count: int) -> Array:
+    """Flag the pairs of ids, (n, 2), whose ends `links`, (m, 2), join to one and the same id."""
+    from scipy.sparse import csr_array
+
+    both_ways = np.vstack([links, links[:, ::-1]]).astype(np.int64)
+    linked = csr_array((np.ones(len(both_ways), bool), both_ways.T), (count, count))
+    linked.sort_indices()
+    return _in_triangles(linked.indptr, linked.indices, pairs.astype(np.int64))
+
+
+@kernel
+def _in_triangles(starts: Array, indices: Array, ends: Array) -> Array:
+    flags = np.zeros(len(ends), np.bool_)
+    for link in range(len(ends)):
+        a, b = ends[link, 0], ends[link, 1]
+        i, j = starts[a], starts[b]
+        while i < starts[a + 1] and j < starts[b + 1] and indices[i] != indices[j]:
+            i, j = (i + 1, j) if indices[i] < indices[j] else (i, j + 1)
+        flags[link] = i < starts[a + 1] and j < starts[b + 1]
+    return flags

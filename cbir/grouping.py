@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from cbir.graph import Adjacency, Pairs, components, edge_ends
+from cbir.graph import Adjacency, Pairs, components, edge_ends, share_a_neighbour
 from cbir.jit import Array, kernel
 from cbir.options import GroupOptions
 from cbir.verification import MATCH_INLIERS
@@ -93,14 +93,19 @@ def verified_links(
     count, ends = len(graph.first) - 1, edge_ends(graph)
     strong = usable & (graph.inliers >= MATCH_INLIERS)
     strong &= ~_across_collages(graph, prints, strong, ends)
-    links = _without_bridges(strongest(ends[strong], graph.inliers[strong]), count, options)
+    links = _without_bridges(strongest(ends[strong], graph.inliers[strong]), hints, count, options)
     return _with_adoptions(links, hints, count, options)
 
 
-def _without_bridges(links: Links, count: int, options: GroupOptions) -> Links:
-    """A link is firm if it is strong, or part of a triangle. Any other may not join two groups."""
-    linked, firm = links.matrix(count).sorted_indices(), links.weights >= 2 * options.inliers
-    firm[~firm] = _in_triangles(linked.indptr, linked.indices, links.ends[~firm])
+def _without_bridges(links: Links, hints: Links, count: int, options: GroupOptions) -> Links:
+    """A link is firm if it is strong, or part of a triangle. Any other may not join two groups.
+
+    Hints may be the triangle's other sides. Between the front and the side of a building with many
+    like parts, most fits are doubtful, and it is chance which of them are not.
+    """
+    sides = np.vstack([links.ends, hints.ends[hints.weights >= options.inliers]])
+    firm = links.weights >= 2 * options.inliers
+    firm[~firm] = share_a_neighbour(links.ends[~firm], sides, count)
     labels = components(links.ends[firm], count)
     bridge = (np.bincount(labels)[labels[links.ends]] >= _SIZEABLE).all(axis=1)
     return links.where(firm | (~bridge & (links.weights >= options.inliers)))
@@ -151,18 +156,6 @@ def _across_collages(graph: Adjacency, prints: Array, usable: Array, ends: Array
             )
             if min(sizes[label], sizes[main]) >= 2 and both < _COLLAGE_OVERLAP * min(each):
                 flags[edges[labels == label]] = True
-    return flags
-
-
-@kernel
-def _in_triangles(starts: Array, indices: Array, ends: Array) -> Array:
-    flags = np.zeros(len(ends), np.bool_)
-    for link in range(len(ends)):
-        a, b = ends[link, 0], ends[link, 1]
-        i, j = starts[a], starts[b]
-        while i < starts[a + 1] and j < starts[b + 1] and indices[i] != indices[j]:
-            i, j = (i + 1, j) if indices[i] < indices[j] else (i, j + 1)
-        flags[link] = i < starts[a + 1] and j < starts[b + 1]
     return flags
 
 

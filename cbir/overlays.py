@@ -1,173 +1,192 @@
 """Overlays: a watermark, date stamp, colour chart or frame that many unrelated images share.
 
-A footprint is the cells of a 16×16 grid that some points lie in, as 256 bits in four uint64. Like
-the points, the grid spans the image's longer side.
+An overlay is known by its features in each image (`cbir.overlay_finding`). A fit that rests on them
+says nothing about the scene, and counts only if the overlay is what was sought.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from cbir.graph import Adjacency, components, edge_ends
-from cbir.jit import Array, frozen, kernel
-from cbir.verification import MATCH_INLIERS
+from cbir import geometry
+from cbir.footprints import Places, among_places, cells_of, places_at
+from cbir.graph import Edges, grid_points
+from cbir.jit import Array
+from cbir.verification import MATCH_INLIERS, Fit, Tentative
 
-_STRANGERS = 5  # unrelated scenes that must share a region before it is an overlay
-_SMALL = 0.15  # of an image's cells
-_CENTRE_SHARE = 0.3  # of the cells away from the border: more than any overlay covers
-_COPY_SHARE = 0.25  # of an image's features: so many agree only between copies
-_SQUARE = 0.02  # radians: an axis that turns less than this was stamped on, not seen by a camera
-_SAME_PLACE = 0.05  # of an image's width and height
-_WITHIN = 0.7  # of a fit's inliers, for it to rest on an overlay
-_RIGID = 0.015  # the most stretch or shear between two prints of one overlay
-_SPREADING = 3  # rounds
+
+@dataclass(frozen=True)
+class OverlayOptions:
+    strong_inliers: int = 30
+    """Too many for a mark that barely shows. So a fixed camera's two pictures share no mark."""
+
+    anchor_slack: float = 0.005
+    """Of the longer side. Photographers hardly ever place a thing so exactly alike."""
+
+    scenery_share: float = 0.5
+    """Of a stamp's inliers. If so many are seen from other sides too, it is part of a scene."""
+
+    inset_carriers: int = 5
+    """Unrelated scenes that must share an inset. Fewer may well be about that thing."""
+
+    inset_partners: int = 3
+    """Other scenes that it must link each of those to. A real thing's views form only a chain."""
+
+    spreading: int = 2
+    """Matches that are followed in a row from an overlay's feature, to its other prints."""
+
+    small_share: float = 0.15
+    """Of an image's cells. An inset that is turned must be smaller, as a colour chart is."""
+
+    upright_turn: float = 0.02
+    """Radians. An axis that turns less than this was pasted on, not seen by a camera."""
+
+    middle_share: float = 0.3
+    """Of the cells away from the border. What covers more is the subject, and no inset."""
+
+    rigid_stretch: float = 0.015
+    """The most stretch or shear between two prints of an inset. A new viewpoint gives more."""
+
+    copy_share: float = 0.25
+    """Of an image's features. So many agree only between copies."""
+
+    aligned_share: float = 0.2
+    """Of a fit's inliers. If so many are an overlay's features, the fit lays it on its print.
+
+    A fit of the scene beneath has next to none of them, since its transform is another.
+    """
+
+    echo_share: float = 0.5
+    """Of a weak, upright fit's inliers. If so many lie in an overlay's cells, it is to blame."""
+
+    beyond_share: float = 0.3
+    """Of a fit's inliers. If so many lie beyond the overlay's cells, the scene agrees too."""
+
+    layers: int = 3
+    """Fits that are set aside in looking beneath an overlay, which bounds the time."""
+
+    box_share: float = 0.5
+    """Of an image. A query that is or shows less is about a part, which may be the overlay."""
+
+    detail_share: float = 0.25
+    """Of an image. A picture that shows less may be a close-up of its overlay."""
+
+    filled_share: float = 0.25
+    """Of a box or close-up. An overlay that spans so much is its subject."""
+
+    main_share: float = 1 / 3
+    """Of a query's features. An overlay that has so many is its subject."""
+
+    least_share: float = 0.05
+    """Of a close-up's features, for a weak fit. A small photo under a tiled mark has fewer."""
+
+
+_DEFAULTS = OverlayOptions()
+
+
+class Overlay(NamedTuple):
+    """The overlays of one image."""
+
+    places: Array  # of their features, sorted
+    own_features: int  # how many of the image's lie elsewhere
+
+    def holds(self, points: Array) -> Array:
+        """Flag the points, (n, 2) in units of the longer side, that are its features."""
+        return among_places(places_at(grid_points(points)), self.places)
+
+    def bears(self, fit: Fit, options: OverlayOptions = _DEFAULTS) -> bool:
+        """Whether a fit of some query to the image rests on the overlay.
+
+        Every match that agrees with the fit counts, also those that it was made without.
+        """
+        agreeing = geometry.agreeing(fit.matches, fit.pixel_transform)
+        places = places_at(grid_points(fit.matches[2:4, agreeing].T / fit.sides[1]))
+        on_features = among_places(places, self.places).mean()
+        in_cells = np.isin(cells_of(places), cells_of(self.places), kind="table").mean()
+        inliers = geometry.count_places(fit.matches, agreeing, geometry.PLACE)
+        overlap = _Overlap(inliers, fit.transform, on_features, in_cells, self.own_features)
+        return bool(overlap.rests(options))
+
+    def fit_beneath(self, tentative: Tentative, options: OverlayOptions = _DEFAULTS) -> Fit | None:
+        """The best fit of some query to the image that owes nothing to the overlay."""
+        without = self.holds(tentative.matches[2:4].T / tentative.sides[1])
+        for _ in range(options.layers):
+            fit = next(tentative.fits(without=without), None)
+            if fit is None or not self.bears(fit, options):
+                return fit
+            without |= fit.agreeing  # features of the overlay that were not yet known as such
+        return None
 
 
 class Overlays(NamedTuple):
-    regions: Array  # (ids, 4) uint64: each image's footprint of overlays
-    edges: Array  # (edges,) bool: whether each rests on one
+    """The overlays of every id."""
+
+    features: Places
+    own_features: Array  # (ids,) int32: how many of each image's lie elsewhere
+
+    def of(self, image: int) -> Overlay | None:
+        places = self.features.of(image)
+        return Overlay(places, int(self.own_features[image])) if len(places) else None
 
 
-def find_overlays(graph: Adjacency, shapes: Array, features: Array) -> Overlays:
-    """`shapes`, (ids, 2), are widths and heights over the longer side; `features` are counts.
+def is_sought(
+    fit: Fit, box: Array, share: float, features: int, options: OverlayOptions = _DEFAULTS
+) -> bool:
+    """Whether a query is about the overlay that a fit rests on, and does not merely carry it.
 
-    The edges that no overlay could have made give provisional scenes. A region through which an
-    image is linked to many other such scenes is an overlay, as is one that recurs at the same
-    place in many images of any other scene. So is whatever matches an overlay.
+    Its `box`, x1, y1, x2, y2, is that `share` of its image, and holds so many `features`.
     """
-    ends, prints = edge_ends(graph), footprints(frozen(graph.starts), frozen(graph.points))
-    inner = _middles(shapes)[ends]
-    share = _cells(prints) / (256 * shapes[ends].prod(axis=2))
-    central = _cells(prints & inner) / _cells(inner).clip(1)
-    (a, b), (c, d) = graph.transform[:, :, :2].transpose(1, 2, 0)
-    square = (abs(c) < _SQUARE * a) | (abs(b) < _SQUARE * d)
-    suspect = (square | (share.max(axis=1) < _SMALL)) & (central.max(axis=1) < _CENTRE_SHARE)
-    suspect &= graph.inliers < _COPY_SHARE * features[ends].max(axis=1)
-    plain, suspect = ~suspect & ~graph.faint, suspect & ~graph.faint
-    strong = graph.inliers >= MATCH_INLIERS
-    telling = suspect & strong & (np.hypot(a - d, b + c) < _RIGID * np.hypot(a + d, b - c))
-    places = _centroids(graph.starts, graph.points).reshape(-1, 2, 2) / shapes[ends]
-    stamped = square & (abs(places[:, 0] - places[:, 1]).max(axis=1) < _SAME_PLACE)
-
-    def given(related: Array) -> Overlays:
-        scenes = components(ends[related], len(shapes))
-        regions = _shared_regions(graph, prints, telling, stamped, scenes)
-        resting = np.zeros(len(ends), bool)
-        for _ in range(_SPREADING if regions.any() else 0):
-            spreading = resting & suspect & (scenes[ends[:, 0]] != scenes[ends[:, 1]])
-            regions = _spread(graph.starts, graph.points, ends, regions, spreading)
-            resting = _rests(
-                _share_inside(graph.starts, graph.points, ends, regions), graph.inliers
-            )
-        return Overlays(regions, resting)
-
-    found = given(plain)
-    # Distant views of one building look like strangers too, until their other edges are counted.
-    return given(plain | (strong & ~found.edges)) if found.edges.any() else found
+    spanned, area = (np.prod(corners[2:] - corners[:2]) for corners in (fit.extent, box))
+    share_of_image = area * abs(np.linalg.det(fit.transform))
+    if share_of_image < options.box_share and fit.inliers >= options.main_share * features:
+        return True
+    is_close_up = share_of_image < options.detail_share and fit.inliers >= min(
+        options.strong_inliers, options.least_share * features
+    )
+    is_part = share < options.box_share or is_close_up
+    return bool(is_part and spanned >= options.filled_share * area)
 
 
-def rests_on(region: Array, points: Array) -> bool:
-    """Whether a fit's inliers, (n, 2), owe too much to an image's footprint of overlays."""
-    x, y = (points * 16).astype(int).clip(0, 15).T
-    cells = np.unpackbits(region.view(np.uint8), bitorder="little")
-    return bool(_rests(cells[16 * y + x].mean(), len(points)))
+def is_upright(transforms: Array, options: OverlayOptions) -> Array:
+    """One axis is enough, since a line of lettering fixes only the axis that it runs along."""
+    a, b, c, d = (transforms[..., row, column] for row, column in np.ndindex(2, 2))
+    flags: Array = (abs(c) < options.upright_turn * a) | (abs(b) < options.upright_turn * d)
+    return flags
 
 
-def _rests(share: Array, inliers: Array | int) -> Array:
-    resting: Array = (share >= _WITHIN) | (share > 0.2) & ((1 - share) * inliers < MATCH_INLIERS)
-    return resting
+def resting_edges(edges: Edges, overlays: Overlays, options: OverlayOptions = _DEFAULTS) -> Array:
+    """Flag the edges that rest on the overlay of either end."""
+    features = overlays.features
+    if not len(features.places):
+        return np.zeros(len(edges.inliers), bool)
+    overlap = _Overlap(
+        edges.inliers,
+        edges.transform,
+        on_features=edges.shares(features.held(edges)),
+        in_cells=edges.shares(features.near(edges)),
+        own_features=overlays.own_features[edges.ends].max(axis=1),
+    )
+    return overlap.rests(options)
 
 
-def _cells(prints: Array) -> Array:
-    counts: Array = np.bitwise_count(prints).sum(axis=-1)
-    return counts
+class _Overlap(NamedTuple):
+    """How a fit lies on an overlay. For many fits, each field has a row for each."""
 
+    inliers: Array | int
+    transform: Array
+    on_features: Array  # the share of its inliers that are the overlay's features
+    in_cells: Array  # the share that lie anywhere in its cells
+    own_features: Array | int  # of the image
 
-def _middles(shapes: Array) -> Array:
-    """For each shape, the footprint of the cells away from its border."""
-    distinct, which = np.unique(shapes.round(2).clip(0.01), axis=0, return_inverse=True)
-    centres = (np.mgrid[:16, :16][::-1].reshape(2, 256) + 0.5) / 16
-    cells = (abs(centres / distinct[:, :, None] - 0.5) < 0.33).all(axis=1)
-    middles: Array = np.packbits(cells, axis=1, bitorder="little").view(np.uint64)[which]
-    return middles
-
-
-@kernel
-def _centroids(starts: Array, points: Array) -> Array:
-    out = np.zeros((len(starts) - 1, 4), np.float32)
-    for edge in range(len(out)):
-        for i in range(starts[edge], starts[edge + 1]):
-            for k in range(4):
-                out[edge, k] += points[i, k] / (256 * (starts[edge + 1] - starts[edge]))
-    return out
-
-
-@kernel
-def footprints(starts: Array, points: Array) -> Array:
-    """Of every edge's inliers, in its source and in its target: (edges, 2, 4)."""
-    out = np.zeros((len(starts) - 1, 2, 4), np.uint64)
-    for edge in range(len(out)):
-        for i in range(starts[edge], starts[edge + 1]):
-            for end in range(2):
-                part, bit = _cell(points, i, end)
-                out[edge, end, part] |= bit
-    return out
-
-
-@kernel
-def _shared_regions(
-    graph: Adjacency, prints: Array, telling: Array, stamped: Array, scenes: Array
-) -> Array:
-    regions = np.zeros((len(scenes), 4), np.uint64)
-    seen, counts = np.empty((256, _STRANGERS), np.int64), np.empty(256, np.int64)
-    for image in range(len(scenes)):
-        counts[:] = 0
-        for row in range(graph.first[image], graph.first[image + 1]):
-            edge, scene = graph.edge[row], scenes[graph.neighbour[row]]
-            stranger = -1 - graph.neighbour[row] if stamped[edge >> 1] else scene
-            for cell in range(256 if telling[edge >> 1] and scene != scenes[image] else 0):
-                bit = np.uint64(1) << np.uint64(cell & 63)
-                new = counts[cell] < _STRANGERS and prints[edge >> 1, edge & 1, cell >> 6] & bit > 0
-                for k in range(counts[cell] if new else 0):
-                    new &= seen[cell, k] != stranger
-                if new:
-                    seen[cell, counts[cell]] = stranger
-                    counts[cell] += 1
-                    if counts[cell] == _STRANGERS:
-                        regions[image, cell >> 6] |= bit
-    return regions
-
-
-@kernel
-def _cell(points: Array, row: int, end: int) -> tuple[int, np.uint64]:
-    """Where a footprint keeps a point's cell: which of its numbers, and which bit."""
-    cell = (points[row, 2 * end + 1] >> 4) * 16 + (points[row, 2 * end] >> 4)
-    return cell >> 6, np.uint64(1) << np.uint64(cell & 63)
-
-
-@kernel
-def _spread(starts: Array, points: Array, ends: Array, regions: Array, chosen: Array) -> Array:
-    """The regions, with each inlier of the `chosen` edges whose other end lies in one."""
-    out = regions.copy()
-    for edge in range(len(ends)):
-        for i in range(starts[edge], starts[edge + 1] if chosen[edge] else 0):
-            for end in range(2):
-                part, bit = _cell(points, i, end)
-                if regions[ends[edge, end], part] & bit:
-                    part, bit = _cell(points, i, 1 - end)
-                    out[ends[edge, 1 - end], part] |= bit
-    return out
-
-
-@kernel
-def _share_inside(starts: Array, points: Array, ends: Array, regions: Array) -> Array:
-    """Of each edge's inliers, the share in the region of either end."""
-    shares = np.zeros(len(ends))
-    for edge in range(len(ends)):
-        for i in range(starts[edge], starts[edge + 1]):
-            inside = np.uint64(0)
-            for end in range(2):
-                part, bit = _cell(points, i, end)
-                inside |= regions[ends[edge, end], part] & bit
-            shares[edge] += (inside > 0) / (starts[edge + 1] - starts[edge])
-    return shares
+    def rests(self, options: OverlayOptions) -> Array:
+        is_print = self.on_features >= options.aligned_share
+        # Like letters or tiles of a mark match each other, by features that are not known yet.
+        is_echo = (self.inliers < options.strong_inliers) & (self.in_cells >= options.echo_share)
+        is_echo &= is_upright(self.transform, options)
+        enough_beyond = np.maximum(MATCH_INLIERS, options.beyond_share * self.inliers)
+        reaches_beyond = (1 - self.in_cells) * self.inliers >= enough_beyond
+        enough_of_its_own = np.maximum(MATCH_INLIERS, options.copy_share * self.own_features)
+        is_copy = (1 - self.on_features) * self.inliers >= enough_of_its_own
+        resting: Array = (is_print | is_echo) & ~reaches_beyond & ~is_copy
+        return resting

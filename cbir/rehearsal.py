@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cbir import affine, area_ratio, asmk, diffusion, extractor, families, geometry, homography
-from cbir.graph import adjacency, edges_of
+from cbir.graph import Edge, adjacency, edges_of
 from cbir.jit import Array, awaits_caching, frozen
 from cbir.kmeans import kmeans
 from cbir.matching import Matcher
@@ -62,8 +62,8 @@ def _verification() -> None:
 
 
 def _search() -> None:
-    edge = (0, 1, _COUNT), np.eye(3)[:2], np.full((_COUNT, 4), 100, np.uint8)
-    graph, box = _stored(adjacency(edges_of([edge]), np.ones(2, bool))), np.array([0.0, 0, 1, 1])
+    edge = Edge(0, 1, _COUNT, np.eye(3)[:2], np.full((_COUNT, 4), 100, np.uint8))
+    graph, box = _stored(adjacency(edges_of([edge]), 2)), np.array([0.0, 0, 1, 1])
     first, inliers = np.zeros(1, np.int32), np.full(1, _COUNT, np.float32)
     seeds = diffusion.Seeds(first, inliers, inliers > 0, np.eye(3)[None], box[None])
     diffusion.diffuse(graph, seeds, box, np.zeros(1, bool))

@@ -101,17 +101,22 @@ class Tentative(NamedTuple):
     distances: Array  # between their signatures
     sides: tuple[float, float]
 
-    def fits(self, faint: bool = False) -> Iterator[Fit]:
+    @property
+    def least_faint(self) -> int:
+        """The inliers that a faint fit needs."""
+        return max(_FAINT_INLIERS, 1 + _luck(len(self.distances)))
+
+    def fits(self, faint: bool = False, without: Array | None = None) -> Iterator[Fit]:
         """The transforms that chance does not explain, best first, each on the matches left over.
 
         Two scans can share both a colour chart and a picture, each under its own transform.
         Only the last can be doubtful. Where there is none, a `faint` one may be asked for instead.
+        The matches flagged in `without` speak neither for a fit nor against it.
         """
         matches, count = self.matches, len(self.distances)
-        luck = ceil(sqrt(count) / 4)  # the more matches, the more of them agree by chance
-        least = max(LEAST_INLIERS, 4 + luck)
-        floor = max(_FAINT_INLIERS, 1 + luck) if faint else least
-        free = np.ones(count, bool)
+        least = max(LEAST_INLIERS, 4 + _luck(count))
+        floor = self.least_faint if faint else least
+        free = np.ones(count, bool) if without is None else ~without
         for _ in range(_MOST_FITS if count >= floor else 0):
             transform, agreeing = np.empty((3, 3)), np.empty(count, bool)
             inliers = geometry.best_affine(matches, free, floor, transform, agreeing)
@@ -131,6 +136,11 @@ class Tentative(NamedTuple):
             floor = least
             # What strays within the fitted part is that part's own repetition: windows, squares.
             free &= ~agreeing & ~(astray & geometry.enclosed(matches, agreeing))
+
+
+def _luck(matches: int) -> int:
+    """The more matches there are, the more of them agree by chance."""
+    return ceil(sqrt(matches) / 4)
 
 
 def _stands_out(inliers: int, area: int, strays: int) -> bool:

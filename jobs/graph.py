@@ -2,52 +2,79 @@
 
 A batch's images look in all batches up to their own. Edges are undirected, so earlier images
 gain their edges to later ones with nothing rewritten.
+
+An image that turns out to carry a mark looks a second time, without the mark's features. They
+would fill its candidates with strangers, and hide the fits of what lies beneath.
 """
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cbir import asmk
-from cbir.area_ratio import survivors
 from cbir.families import merged, varied
-from cbir.graph import Pairs, adjacency, edge_of, edges_of
-from cbir.jit import frozen
+from cbir.footprints import among_places, feature_places, places_at
+from cbir.graph import Edges, adjacency, among, best_attempts, edges_of, joined
+from cbir.jit import Array, frozen
 from cbir.jobs.index import removed_ids, with_words_only
-from cbir.jobs.tasks import Build, Task, image_count, key_of, runs, task
+from cbir.jobs.tasks import Build, Task, image_count, runs, task
+from cbir.linking import Findings, pairs_of
 from cbir.options import GraphOptions
-from cbir.overlays import find_overlays
+from cbir.overlay_finding import Images, InPlace, find_overlays
+from cbir.overlays import resting_edges
+from cbir.signatures import Signed
+from cbir.stamps import Picture
 from cbir.storage.ahead import ahead
 from cbir.storage.directory import Directory
 from cbir.storage.edges import read_edges, write_edges
 from cbir.storage.outputs import Output, digest
+from cbir.storage.overlays import overlay_arrays
 from cbir.storage.records import prefixed, read_record, read_vocabulary, write_record
 from cbir.storage.shards import Shard, ShardReader
 from cbir.storage.store import Store
-from cbir.verification import Verifier
+from cbir.verification import Verifier, View
 from cbir.vocabulary import Quantised, Vocabulary
 
 _SHARDS_A_BLOCK = 8  # of queries, in one retrieval task
 _LEAST_TASKS = 48  # that verify a batch, where it has so many shards
-_PATIENCE = 16  # candidates in a row that fail, after which the rest hardly ever give an edge
 
 
 class _Block(NamedTuple):
     """Images that look for their candidates together."""
 
-    shards: Sequence[Shard]
-    parts: list[Sequence[Shard]]  # those shards, as the tasks that verify them
+    parts: list[Sequence[Shard]]  # their shards, as the tasks that verify them
     segments: list[Output]  # where they look
     scope: str  # the digest of those
+    first_looks: list[Output]  # for a second look, each part's first; otherwise empty
+
+    @property
+    def shards(self) -> list[Shard]:
+        return [shard for part in self.parts for shard in part]
 
 
 def graph(build: Build) -> None:
-    options, directory, idf = build.options.graph, build.roles["directory"], build.roles["idf"]
-    keys, blocks = [], []
+    blocks = _blocks(build)
+    first_looks = _look(build, blocks, "graph")
+    again = []
+    for block, outputs in zip(blocks, first_looks, strict=True):
+        marked = [n for n, output in enumerate(outputs) if output.summary["marked"]]
+        if marked:
+            parts, firsts = [block.parts[n] for n in marked], [outputs[n] for n in marked]
+            again.append(block._replace(parts=parts, first_looks=firsts))
+    second_looks = _look(build, again, "unmarked")
+    first, second = (list(chain.from_iterable(looks)) for looks in (first_looks, second_looks))
+    given = first, second, removed_ids(build), build.plan.next_id
+    linking = task("graph/adjacency", _link, *given, directory=build.roles["directory"])
+    build.edges = first + second
+    build.keep(*build.edges, adjacency=build.run_one("graph link", linking))
+
+
+def _blocks(build: Build) -> list[_Block]:
+    blocks = []
     segments: list[Output] = []
     for batch, own in zip(build.plan.batches, build.segments, strict=True):
         segments = [*segments, *own]
@@ -55,58 +82,92 @@ def graph(build: Build) -> None:
         # A task spends a while opening shards, so in a large batch it verifies several.
         together = min(_SHARDS_A_BLOCK, 2 ** (len(batch) // (2 * _LEAST_TASKS)).bit_length())
         for shards in runs([with_words_only(build.shards[n]) for n in batch], _SHARDS_A_BLOCK):
-            parts = runs(shards, together)
-            wanted = [key_of("graph/edges", part, scope, options) for part in parts]
-            keys += wanted
-            if any(key not in build.done for key in wanted):
-                blocks.append(_Block(shards, parts, segments, scope))
+            blocks.append(_Block(runs(shards, together), segments, scope, []))
+    return blocks
+
+
+def _look(build: Build, blocks: list[_Block], label: str) -> list[list[Output]]:
+    """Retrieve and verify, where that is not done yet. Gives each block's outputs, by part."""
+    options, directory, idf = build.options.graph, build.roles["directory"], build.roles["idf"]
 
     def preparing(block: _Block) -> Task:
         images = sum(segment.summary["images"] for segment in block.segments)
-        given = [shard.bare() for shard in block.shards], idf, images, options.postings
+        shards = [shard.bare() for shard in block.shards]
+        given = shards, block.first_looks, idf, images, options.postings
         return task("graph/queries", _prepare, *given, weight=image_count(*block.shards))
 
     def retrieving(block: _Block, queries: Output) -> list[Task]:
         how: dict[str, Any] = {"weight": image_count(*block.shards), "directory": directory}
-        given = queries, idf, options.candidates
+        given = queries, idf, options.candidates, not block.first_looks
         return [task("graph/candidates", _retrieve, s, *given, **how) for s in block.segments]
 
-    prepared = build.run("graph prepare", "images", [*map(preparing, blocks)])
-    retrievals = [*map(retrieving, blocks, prepared)]
+    def verifying(block: _Block, candidates: list[Output]) -> list[Task]:
+        return [
+            task(
+                "graph/edges",
+                _verify,
+                *(part, first_look, block.scope, options),
+                weight=image_count(*part),
+                candidates=candidates,
+                model=build.roles["vocabulary"],
+                directory=directory,
+            )
+            for part, first_look in zip_longest(block.parts, block.first_looks)
+        ]
+
+    keys = [[work.key for work in verifying(block, [])] for block in blocks]
+    undone = [b for b, own in zip(blocks, keys, strict=True) if set(own) - build.done.keys()]
+    prepared = build.run(f"{label} prepare", "images", [*map(preparing, undone)])
+    retrievals = [*map(retrieving, undone, prepared)]
     # Segment by segment, so that a worker with a small cache fetches each one once.
     by_segment = [work for tasks in zip_longest(*retrievals) for work in tasks if work]
-    build.run("graph retrieve", "queries", by_segment)
+    build.run(f"{label} retrieve", "queries", by_segment)
+    candidates = [[build.done[work.key] for work in tasks] for tasks in retrievals]
+    build.run(f"{label} verify", "images", [*chain(*map(verifying, undone, candidates))])
+    return [[build.done[key] for key in own] for own in keys]
 
-    verifications = [
-        task(
-            "graph/edges",
-            _verify,
-            *(part, block.scope, options),
-            weight=image_count(*part),
-            candidates=[build.done[work.key] for work in tasks],
-            model=build.roles["vocabulary"],
-            directory=directory,
-        )
-        for block, tasks in zip(blocks, retrievals, strict=True)
-        for part in block.parts
-    ]
-    build.run("graph verify", "images", verifications)
-    edges = build.edges = [build.done[key] for key in keys]
-    linking = task(
-        "graph/adjacency", _link, edges, removed_ids(build), build.plan.next_id, directory=directory
-    )
-    build.keep(*edges, adjacency=build.run_one("graph link", linking))
+
+def _marks(store: Store, first_looks: Sequence[Output]) -> dict[int, Array]:
+    """The images that are due a second look, each with the places of its stamps."""
+    marks = {}
+    for arrays in map(store.arrays, first_looks):
+        stamps = read_record(arrays, Edges, "stamps.")
+        sources = np.repeat(stamps.source, np.diff(stamps.starts))
+        for image in arrays["marked"].tolist():
+            seen = places_at(stamps.points[sources == image, :2])
+            places, counts = np.unique(seen, return_counts=True)
+            marks[image] = places[counts > 1]  # what shows just once may be the scene, by chance
+    return marks
+
+
+def _unmarked(reader: ShardReader, row: int, mark: Array) -> Array:
+    """Flag an image's features that are not at the places of its `mark`."""
+    return ~among_places(feature_places(reader.view(row).frames), mark)
 
 
 def _prepare(
-    store: Store, folder: Path, shards: Sequence[Shard], idf: Output, images: int, postings: int
+    store: Store,
+    folder: Path,
+    shards: Sequence[Shard],
+    first_looks: Sequence[Output],
+    idf: Output,
+    images: int,
+    postings: int,
 ) -> None:
     """Invert a block's images, each with the words that its budget of `postings` allows."""
-    readers, weights = [ShardReader(store, shard) for shard in shards], store.arrays(idf)["idf"]
-    summed = (reader.summed(row) for reader in readers for row in range(len(reader.ids)))
-    queries = [asmk.within_budget(words, weights, images, postings) for words in summed]
-    ids = np.concatenate([reader.ids for reader in readers])
-    write_record(folder, asmk.invert(queries, weights), ids=ids)
+    weights, marks = store.arrays(idf)["idf"], _marks(store, first_looks)
+    ids, queries = [], []
+    for reader in (ShardReader(store, shard) for shard in shards):
+        for row, image in enumerate(reader.ids.tolist()):
+            if first_looks and image not in marks:
+                continue
+            summed = reader.summed(row)
+            if first_looks:
+                own = reader.signed(row).words[_unmarked(reader, row, marks[image])]
+                summed = Signed(*(part[np.isin(summed.words, own)] for part in summed))
+            ids.append(image)
+            queries.append(asmk.within_budget(summed, weights, images, postings))
+    write_record(folder, asmk.invert(queries, weights), ids=np.array(ids, np.int32))
 
 
 def _retrieve(
@@ -116,12 +177,17 @@ def _retrieve(
     block: Output,
     idf: Output,
     count: int,
+    by_family: bool,
     *,
     directory: Output,
 ) -> None:
-    """Each query's best candidates within one segment."""
+    """Each query's best candidates within one segment.
+
+    A second look does not go `by_family`, since a heavy mark makes one family of all its images.
+    """
     theirs, ours = store.arrays(segment), store.arrays(block)
-    ids, leaders, queries = theirs["ids"], theirs["leaders"], ours["ids"]
+    ids, queries = theirs["ids"], ours["ids"]
+    leaders = theirs["leaders"] if by_family else frozen(np.arange(len(ids), dtype=np.int32))
     index = read_record(theirs, asmk.InvertedFile)
     index = index._replace(norms=frozen(index.norms * Directory(store, directory).alive[ids]))
     table = asmk.score_many(index, read_record(ours, asmk.InvertedFile), store.arrays(idf)["idf"])
@@ -139,45 +205,49 @@ def _verify(
     store: Store,
     folder: Path,
     shards: Sequence[Shard],
+    first_look: Output | None,
     scope: str,
     options: GraphOptions,
     *,
     candidates: Sequence[Output],
     model: Output,
     directory: Output,
-) -> None:
+) -> dict[str, Any]:
     """Verify some shards' images against their best candidates from all the segments."""
     others, vocabulary = Directory(store, directory), read_vocabulary(store, model)
     parts = [store.arrays(output) for output in candidates]
-    rows_of_pairs: list[tuple[Any, ...]] = []
-    fits = []
+    marks = _marks(store, [first_look] if first_look else [])
+    findings = Findings(is_second_look=first_look is not None)
+
+    def picture(image: int) -> Picture:
+        reader, row = others.home(image)
+        return Picture(reader.view(row), reader.size(row))
+
     for loading in ahead(partial(_with_descriptors, store), shards, 1):
         reader = loading.result()
-        rows = np.isin(parts[0]["queries"], reader.ids)
-        found, scores, leading = (
-            np.hstack([part[name][rows] for part in parts])
-            for name in ("found", "scores", "leading")
-        )
-        for row, image in enumerate(reader.ids.tolist()):
-            verifier, failures = verifier_of(vocabulary, reader, row), 0
-            ranking = merged(found[row], scores[row], leading[row], options.candidates)
-            for other, similarity in zip(*(part.tolist() for part in ranking), strict=True):
-                if failures == _PATIENCE:  # coarse groups need only the similarity
-                    rows_of_pairs.append((image, other, similarity, 0, 0, 0))
-                    continue
-                tentative = verifier.tentative(others.view(other))
-                counts = len(tentative.distances), np.count_nonzero(survivors(tentative.matches))
-                tried = list(tentative.fits(faint=True))
-                failures = 0 if tried else failures + 1
-                doubtful = tried.pop().inliers if tried and tried[-1].doubtful else 0
-                rows_of_pairs.append((image, other, similarity, *counts, doubtful))
-                fits += [edge_of(image, other, fit) for fit in tried]
-    write_edges(folder, edges_of(fits))
-    table = np.array(rows_of_pairs, float).reshape(-1, 6)
-    counted = table[:, 3:].T.astype(np.uint16)
+        rows = {image: row for row, image in enumerate(reader.ids.tolist())}
+        queries = parts[0]["queries"]
+        for query in np.flatnonzero(np.isin(queries, reader.ids)):
+            image = int(queries[query])
+            row = rows[image]
+            found, scores, leading = (
+                np.concatenate([part[name][query] for part in parts])
+                for name in ("found", "scores", "leading")
+            )
+            ranking = merged(found, scores, leading, options.candidates)
+            kept = _unmarked(reader, row, marks[image]) if first_look else slice(None)
+            ours = Picture(_query_view(vocabulary, reader, row, kept), reader.size(row))
+            findings.look(image, ours, ranking, picture)
+    write_edges(folder, edges_of(findings.edges))
     write_record(
-        folder, Pairs(table[:, :2].astype(np.int32), table[:, 2].astype(np.float32), *counted)
+        folder,
+        pairs_of(findings.pairs),
+        **prefixed("stamps.", edges_of(findings.stamps)),
+        copies=np.array(findings.copies, np.int32).reshape(-1, 2),
+        in_place=np.array(findings.in_place, bool),
+        marked=np.array(findings.marked, np.int32),
     )
+    return {"edges": len(findings.edges), "marked": len(findings.marked)}
 
 
 def _with_descriptors(store: Store, shard: Shard) -> ShardReader:
@@ -188,26 +258,47 @@ def _with_descriptors(store: Store, shard: Shard) -> ShardReader:
 
 def verifier_of(vocabulary: Vocabulary, shard: ShardReader, row: int) -> Verifier:
     """An indexed image as a query: with all its words, which finds more edges than one would."""
-    span = shard.span(row)
-    points = vocabulary.projection.apply(shard.descriptors[span])
-    signed = Quantised(vocabulary, points, shard.words(span)).residuals().each()
-    return Verifier(shard.view(row)._replace(signed=signed))
+    return Verifier(_query_view(vocabulary, shard, row, slice(None)))
+
+
+def _query_view(vocabulary: Vocabulary, shard: ShardReader, row: int, kept: Array | slice) -> View:
+    span, stored = shard.span(row), shard.view(row)
+    points = vocabulary.projection.apply(shard.descriptors[span][kept])
+    signed = Quantised(vocabulary, points, shard.words(span)[kept]).residuals().each()
+    return View(stored.frames[kept], signed, stored.side)
 
 
 def _link(
     store: Store,
     folder: Path,
-    edges: list[Output],
+    first_looks: list[Output],
+    second_looks: list[Output],
     removed: list[int],
     count: int,
     *,
     directory: Output,
 ) -> dict[str, Any]:
-    ids = Directory(store, directory)
-    linked = adjacency(read_edges(store, edges), ids.alive)
+    ids, looks = Directory(store, directory), first_looks + second_looks
     shapes, features = np.ones((count, 2)), np.zeros(count)
     for shard in ids.readers():
         shapes[shard.ids] = shard.sizes / shard.sizes.max(axis=1, keepdims=True)
         features[shard.ids] = shard.counts
-    write_record(folder, linked, **prefixed("overlays.", find_overlays(linked, shapes, features)))
+    images = Images(shapes, features, lambda image: ids.view(image).frames)
+
+    records = [store.arrays(output) for output in looks]
+    stamps = joined([read_record(arrays, Edges, "stamps.") for arrays in records])
+    stamps = stamps.where(among(stamps, ids.alive))
+    copies = np.concatenate([arrays["copies"] for arrays in records])
+    copies = copies[ids.alive[copies].all(axis=1)]
+    in_place = np.concatenate([arrays["in_place"] for arrays in records])
+    edges = read_edges(store, looks)
+    firsts = sum(output.summary["edges"] for output in first_looks)
+    alive = among(edges, ids.alive)
+    edges, second_look = edges.where(alive), np.flatnonzero(alive) >= firsts
+
+    overlays = find_overlays(edges, InPlace(stamps, copies, in_place[alive]), images)
+    resting = resting_edges(edges, overlays)
+    kept = best_attempts(edges, second_look, resting)
+    linked = adjacency(edges.where(kept), count)
+    write_record(folder, linked, **overlay_arrays(overlays, resting[kept]))
     return {"edges": int(np.count_nonzero(~linked.faint))}

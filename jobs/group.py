@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from cbir.footprints import footprints
 from cbir.graph import Adjacency, Pairs
 from cbir.jit import Array
 from cbir.jobs.index import removed_ids
 from cbir.jobs.tasks import Build, task
 from cbir.options import GroupOptions
-from cbir.overlays import footprints
 from cbir.storage.directory import Directory
 from cbir.storage.outputs import Output
 from cbir.storage.records import prefixed, read_record, write_record

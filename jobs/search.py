@@ -13,6 +13,7 @@ from cbir.jobs.methods import RANKERS, REQUERIES
 from cbir.jobs.query import Query
 from cbir.jobs.results import Hit, Match, Results
 from cbir.jobs.snapshot import Snapshot
+from cbir.overlays import is_sought
 from cbir.recipe import Recipe
 from cbir.verification import MATCH_INLIERS, Fit, Verifier
 
@@ -71,10 +72,13 @@ def verify(snapshot: Snapshot, query: Query, images: Array) -> dict[int, Fit]:
         return {}
     verifier, fits = Verifier(query.view), {}
     for image in images.tolist():
-        for fit in verifier.fits(snapshot.directory.view(image)):
-            if not snapshot.on_overlay(image, fit) or _is_sought(query, fit):
-                fits[image] = fit
-                break
+        tentative = verifier.tentative(snapshot.directory.view(image))
+        fit = next(tentative.fits(), None)
+        overlay = snapshot.overlays.of(image) if fit else None
+        if fit and overlay and overlay.bears(fit) and (fit.doubtful or not _is_sought(query, fit)):
+            fit = overlay.fit_beneath(tentative)
+        if fit and not fit.doubtful:
+            fits[image] = fit
     return fits
 
 
@@ -89,13 +93,7 @@ def correspondences(snapshot: Snapshot, query: Query, image: int, mirror: bool) 
 
 
 def _is_sought(query: Query, fit: Fit) -> bool:
-    """Whether the query is about the overlay that a fit rests on, and does not merely carry it.
-
-    It is if the overlay fills much of a small box, or of a picture of just that part of the other.
-    """
-    extent, box = (np.prod(corners[2:] - corners[:2]) for corners in (fit.extent, query.bounds))
-    narrow = query.share < 0.5 or box * abs(np.linalg.det(fit.transform)) < 0.25
-    return bool(fit.inliers >= len(query.features.frames) / 3 or (narrow and extent >= box / 4))
+    return is_sought(fit, query.bounds, query.share, len(query.features.frames))
 
 
 def _is_own_picture(snapshot: Snapshot, query: Query, image: int, fit: Fit) -> bool:

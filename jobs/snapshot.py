@@ -16,12 +16,12 @@ from cbir.errors import CbirError, UsageError
 from cbir.graph import Adjacency
 from cbir.jit import Array
 from cbir.options import LEVELS, STAGES, Options, one_of
-from cbir.overlays import Overlays, rests_on
 from cbir.reduction import Reduction
 from cbir.storage import workspace
 from cbir.storage.arrays import Arrays
 from cbir.storage.directory import Directory
 from cbir.storage.integrity import changed_at
+from cbir.storage.overlays import StoredOverlays
 from cbir.storage.records import read_aggregator, read_faiss, read_record, read_vocabulary
 from cbir.storage.store import ARRAYS, Store
 from cbir.verification import Fit
@@ -140,12 +140,12 @@ class Snapshot:
         return read_record(self.groups, Forest, f"{one_of(level, LEVELS, 'level')}.")
 
     @cached_property
-    def overlays(self) -> Overlays:
-        return read_record(self._arrays("adjacency"), Overlays, "overlays.")
+    def overlays(self) -> StoredOverlays:
+        return StoredOverlays(self._arrays("adjacency"), self.directory)
 
     def on_overlay(self, image: int, fit: Fit) -> bool:
-        region = self.overlays.regions[image]
-        return bool(region.any()) and rests_on(region, fit.points[:, 2:])
+        overlay = self.overlays.of(image)
+        return overlay is not None and overlay.bears(fit)
 
     @cached_property
     def aggregator(self) -> Aggregator:

@@ -27,7 +27,7 @@ Item = TypeVar("Item")
 GROWTH = 4  # what is pinned is learned again once the collection has grown so many times over
 
 # Raise a stage's number when its code would give outputs that the old cannot stand in for.
-_VERSIONS = {"extract": extractor.VERSION, "graph": 2}
+_VERSIONS = {"extract": extractor.VERSION, "graph": 3}
 
 
 class Task(NamedTuple):

@@ -1,7 +1,7 @@
 import numpy as np
 
 from cbir.diffusion import Seeds, diffuse
-from cbir.graph import Edges, adjacency
+from cbir.graph import Edges, adjacency, among, best_attempts
 
 BOX = np.array([0.1, 0.1, 0.3, 0.3])
 
@@ -17,9 +17,7 @@ def edges(*rows):
 
 def from_image_0(graph, count):
     seeds = Seeds(np.int32([0]), np.float32([49]), np.array([True]), np.eye(3)[None], BOX[None])
-    return diffuse(
-        adjacency(graph, np.ones(count, bool)), seeds, BOX, np.zeros(len(graph.source), bool)
-    )
+    return diffuse(adjacency(graph, count), seeds, BOX, np.zeros(len(graph.source), bool))
 
 
 def test_the_box_is_carried_either_way_along_edges_and_matches_stop_at_two():
@@ -48,7 +46,9 @@ def test_scores_agree_with_the_formula():
 
 def test_adjacency_keeps_the_stronger_direction_and_drops_the_removed():
     given = edges((0, 1, 10, 0.2, 0), (1, 0, 12, 0.2, 0), (1, 0, 8, 0.6, 0), (1, 2, 30, 0.2, 0))
-    graph = adjacency(given, np.array([True, True, False]))
+    given = given.where(among(given, np.array([True, True, False])))
+    never = np.zeros(3, bool)
+    graph = adjacency(given.where(best_attempts(given, never, never)), 3)
     assert graph.inliers.tolist() == [12, 8]
     assert graph.first.tolist() == [0, 2, 4, 4]
     assert graph.neighbour.tolist() == [1, 1, 0, 0]

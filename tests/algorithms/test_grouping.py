@@ -5,9 +5,9 @@ import pytest
 
 from cbir import area_ratio, grouping
 from cbir.families import varied
-from cbir.graph import Pairs, adjacency, edges_of
+from cbir.footprints import footprints
+from cbir.graph import Edge, Pairs, adjacency, edges_of
 from cbir.options import GroupOptions
-from cbir.overlays import footprints
 from cbir.pairing import choose_pairs
 
 
@@ -37,7 +37,7 @@ def test_the_forest_is_what_the_papers_growing_gives(seed):
 def groups_from(edges, doubtful=()):
     """The verified groups, given (image, image, inliers) for edges and for doubtful fits."""
     points = np.random.default_rng(0).integers(256, size=(99, 4), dtype=np.uint8)
-    graph = adjacency(edges_of([(edge, np.eye(3)[:2], points) for edge in edges]), np.ones(9, bool))
+    graph = adjacency(edges_of([Edge(*edge, np.eye(3)[:2], points) for edge in edges]), 9)
     table = np.array(doubtful, np.int32).reshape(-1, 3)
     pairs = Pairs(table[:, :2], *[table[:, 2]] * 4)
     prints, usable = footprints(graph.starts, graph.points), np.ones(len(edges), bool)
@@ -54,6 +54,11 @@ def test_one_weak_edge_adds_an_image_but_joins_no_scenes():
     assert groups_from([*TWO, (2, 3, 20), (5, 6, 20)]) == [[0, 1, 2], [3, 4, 5, 6]]
     assert groups_from([*TWO, (2, 3, 40)]) == [[0, 1, 2, 3, 4, 5]]
     assert groups_from([*TWO, (2, 3, 11), (2, 4, 11)]) == [[0, 1, 2, 3, 4, 5]]
+
+
+def test_doubtful_fits_bear_out_a_weak_edge_between_two_sides_of_a_building():
+    assert groups_from([*TWO, (2, 3, 23)], [(2, 4, 28)]) == [[0, 1, 2, 3, 4, 5]]
+    assert groups_from([*TWO, (2, 3, 23)], [(2, 4, 9)]) == [[0, 1, 2], [3, 4, 5]]
 
 
 def test_hints_adopt_a_lone_image_only_if_they_point_one_way():

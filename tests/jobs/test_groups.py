@@ -1,5 +1,6 @@
 import csv
 import shutil
+from itertools import product
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -8,6 +9,7 @@ from PIL import Image
 
 import cbir
 from benchmarks import synthetic
+from benchmarks.marks import MARKS
 from benchmarks.synthetic import leaves, pasted
 from cbir.homography import project
 from cbir.jobs.demo import another_view
@@ -58,6 +60,25 @@ def test_a_watermark_joins_nothing_and_is_found_by_a_box(count, tmp_path, build)
     assert len(gains.image) >= len(collection)
     assert (gains.image // views_each == gains.neighbour // views_each).all()
     assert not matched(collection, pasted(leaves(77), leaves(500, 130, 50), 260, 240))
+
+
+@pytest.mark.parametrize("names", [("middle", "translucent", "logo"), ("tiled", "frame")])
+def test_five_strangers_with_one_mark_make_no_group_and_no_match(names, tmp_path, build):
+    for seed, (name, number) in enumerate(product(names, range(5))):
+        photo = Image.fromarray(leaves(100 + seed, 480, 360, grain=3))
+        save(tmp_path / f"i/{name}-{number}.jpg", np.asarray(MARKS[name](photo)))
+    collection = build(tmp_path / "i", tmp_path / "w")
+    assert sets(collection) == set()
+    assert all(matched(collection, tmp_path / "i" / path) == {path} for path in collection.paths)
+
+
+@pytest.mark.parametrize("name", ["middle", "frame"])
+def test_a_heavy_mark_neither_joins_nor_splits_scenes(name, tmp_path, build):
+    for path in write_scenes(tmp_path / "i", range(5)).rglob("*.jpg"):
+        save(path, np.asarray(MARKS[name](Image.open(path))))
+    collection = build(tmp_path / "i", tmp_path / "w")
+    assert sets(collection) == scenes(range(5))
+    assert matched(collection, tmp_path / "i/scene-1/view-0.jpg") == views(1)
 
 
 def test_a_collage_does_not_merge_its_scenes(images, workspace, build):
