@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.graph import Adjacency
+from cbir.graph import TARGET, Adjacency, edge_number, near_end
 from cbir.jit import Array, frozen, kernel
 from cbir.verification import MATCH_INLIERS
 
@@ -145,7 +145,7 @@ def _in_box(graph: Adjacency, row: int, box: Array, t: Array, least: int, extent
     An edge keeps a sample of its inliers, so this is an estimate; it is 0 unless `least` of the
     sample are inside. `extent` receives their bounding box in the query.
     """
-    edge, end = graph.edge[row] >> 1, 2 * (graph.edge[row] & 1)
+    edge, end = edge_number(graph.edge[row]), 2 * near_end(graph.edge[row])
     f = np.float32
     det, u, v = t[0, 0] * t[1, 1] - t[0, 1] * t[1, 0], 0.5 - 256 * t[0, 2], 0.5 - 256 * t[1, 2]
     a, b, c, d = (
@@ -174,9 +174,9 @@ def _in_box(graph: Adjacency, row: int, box: Array, t: Array, least: int, extent
 @kernel
 def _carry(graph: Adjacency, row: int, before: Array, out: Array) -> None:
     """Extend the transform `before` over an edge."""
-    t = graph.transform[graph.edge[row] >> 1]
+    t = graph.transform[edge_number(graph.edge[row])]
     a, b, e, c, d, f = t[0, 0], t[0, 1], t[0, 2], t[1, 0], t[1, 1], t[1, 2]
-    if graph.edge[row] & 1:
+    if near_end(graph.edge[row]) == TARGET:
         det = a * d - b * c
         a, b, c, d = d / det, -b / det, -c / det, a / det
         e, f = -a * e - b * f, -c * e - d * f
@@ -208,9 +208,9 @@ def _step(graph: Adjacency, box: Array, walk: _Walk, start: int, stop: int, link
             at = walk.rows[neighbour] - 1
             if 0 <= at < stop or (at < 0 and count >= _MOST_REACHED):
                 continue
-            if walk.barred[graph.edge[row] >> 1]:
+            if walk.barred[edge_number(graph.edge[row])]:
                 continue
-            if linking and graph.inliers[graph.edge[row] >> 1] < MATCH_INLIERS:
+            if linking and graph.inliers[edge_number(graph.edge[row])] < MATCH_INLIERS:
                 continue
             inliers = _in_box(graph, row, focus, walk.transforms[parent], least, extent)
             if inliers > 0 and at < 0:
@@ -236,7 +236,7 @@ def _weights(graph: Adjacency, box: Array, walk: _Walk, count: int) -> tuple[Arr
         image = walk.images[at]
         for row in range(graph.first[image], graph.first[image + 1]):
             other = walk.rows[graph.neighbour[row]] - 1
-            if other > at and not walk.barred[graph.edge[row] >> 1]:
+            if other > at and not walk.barred[edge_number(graph.edge[row])]:
                 rows[kept], columns[kept] = at, other
                 weights[kept] = _in_box(graph, row, box, walk.transforms[at], _EDGE_INLIERS, extent)
                 kept += weights[kept] > 0

@@ -5,14 +5,16 @@ Positions and transforms are in units of each image's longer side.
 
 from collections.abc import Sequence
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from cbir.jit import Array, kernel
 from cbir.verification import LEAST_INLIERS, Fit
 
 EDGE_POINTS = 128  # inliers whose places an edge keeps
+SOURCE, TARGET = 0, 1  # the ends of an edge
 
 
 class Edge(NamedTuple):
@@ -71,7 +73,7 @@ class Adjacency(NamedTuple):
 
     first: Array  # (images + 1,) int64
     neighbour: Array  # (rows,) int32
-    edge: Array  # (rows,) int32: twice the edge's number, plus 1 if seen from its target
+    edge: Array  # (rows,) int32: to be read by `edge_number` and `near_end`
     inliers: Array  # the rest is as in `Edges`
     transform: Array
     starts: Array
@@ -82,6 +84,19 @@ class Adjacency(NamedTuple):
         """Flags the edges that are mere guesses, and serve only to rank."""
         flags: Array = self.inliers < LEAST_INLIERS
         return flags
+
+
+# Kernels call these two as well. They are the stored format, so no cached kernel can outlive them.
+@register_jitable  # type: ignore[untyped-decorator]
+def edge_number(directed: Any) -> Any:
+    """Which edge a value of `Adjacency.edge` stands for. It may be an array of them."""
+    return directed >> 1
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def near_end(directed: Any) -> Any:
+    """The end from which a value of `Adjacency.edge` sees its edge: SOURCE or TARGET."""
+    return directed & 1
 
 
 def joined(parts: Sequence[Edges]) -> Edges:
@@ -152,7 +167,7 @@ def edges_of(rows: Sequence[Edge]) -> Edges:
 
 def inward_transforms(graph: Adjacency, rows: Array) -> Array:
     """For some rows of one image, the transforms from each neighbour to it: (rows, 3, 3)."""
-    edge, from_target = np.divmod(graph.edge[rows], 2)
+    edge, from_target = edge_number(graph.edge[rows]), near_end(graph.edge[rows]) == TARGET
     transforms = np.tile(np.eye(3), (len(edge), 1, 1))
     transforms[:, :2] = graph.transform[edge]
     return np.where(from_target[:, None, None], transforms, np.linalg.inv(transforms))
@@ -160,9 +175,10 @@ def inward_transforms(graph: Adjacency, rows: Array) -> Array:
 
 def edge_ends(graph: Adjacency) -> Array:
     """Every edge's source and target: (edges, 2)."""
-    ends = np.empty(len(graph.edge), np.int32)
-    ends[graph.edge ^ 1] = graph.neighbour
-    return ends.reshape(-1, 2)
+    ends = np.empty((len(graph.inliers), 2), np.int32)
+    far_end = TARGET - near_end(graph.edge)
+    ends[edge_number(graph.edge), far_end] = graph.neighbour
+    return ends
 
 
 def components(ends: Array, count: int) -> Array:

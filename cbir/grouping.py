@@ -11,7 +11,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from cbir.graph import Adjacency, Pairs, components, edge_ends, share_a_neighbour
+from cbir.graph import (
+    Adjacency,
+    Pairs,
+    components,
+    edge_ends,
+    edge_number,
+    near_end,
+    share_a_neighbour,
+)
 from cbir.jit import Array, kernel
 from cbir.options import GroupOptions
 from cbir.verification import MATCH_INLIERS
@@ -141,11 +149,9 @@ def _across_collages(graph: Adjacency, prints: Array, usable: Array, ends: Array
         if _label_sets(linked.indptr, linked.indices, others, sets) < 2:
             continue
         span = slice(*graph.first[image : image + 2])
-        kept = usable[graph.edge[span] >> 1]
-        (edges, near), labels = (
-            np.divmod(graph.edge[span][kept], 2),
-            sets[graph.neighbour[span][kept]],
-        )
+        kept = usable[edge_number(graph.edge[span])]
+        directed, labels = graph.edge[span][kept], sets[graph.neighbour[span][kept]]
+        edges, near = edge_number(directed), near_end(directed)
         sizes, main = np.bincount(sets[others]), np.bincount(labels, graph.inliers[edges]).argmax()
         parts = {
             s: np.bitwise_or.reduce(prints[edges, near][labels == s]) for s in np.unique(labels)

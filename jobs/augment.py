@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cbir.augmentation import EVERY_CELL, Augmentation, Lengths, visible_cells
-from cbir.graph import Adjacency, inward_transforms
+from cbir.graph import Adjacency, edge_number, inward_transforms
 from cbir.jobs.index import with_words_only
 from cbir.jobs.tasks import Build, Task, image_count, runs, task
 from cbir.storage.directory import Directory
@@ -58,7 +58,7 @@ def _gains(
     shape = lru_cache(2048)(lambda image: np.divide(size := directory.size(image), max(size)))
     held = (image for shard in block for image in shard.features.summary["ids"])
     spans = {image: np.arange(*graph.first[image : image + 2]) for image in held}
-    spans = {image: span[usable[graph.edge[span] >> 1]] for image, span in spans.items()}
+    spans = {image: span[usable[edge_number(graph.edge[span])]] for image, span in spans.items()}
     ids = [image for image, span in spans.items() if len(span)]
     rows, norms = [np.empty((0, 3), np.uint64)], np.zeros((len(ids), 2), np.float32)
     for number, image in enumerate(ids):

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from benchmarks.synthetic import leaves
+from cbir.graph import edge_number
 from cbir.jobs.demo import another_view
 from cbir.storage.store import Store
 
@@ -56,7 +57,7 @@ def edges(collection):
     """Each linked pair of paths, with its number of edges. Faint ones are left out."""
     graph, path = collection.snapshot.adjacency, collection.snapshot.directory.path
     sources = np.repeat(np.arange(len(graph.first) - 1), np.diff(graph.first))
-    firm = ~graph.faint[graph.edge >> 1]
+    firm = ~graph.faint[edge_number(graph.edge)]
     pairs = [(path(a), path(b)) for a, b in zip(sources[firm], graph.neighbour[firm], strict=True)]
     return {pair: pairs.count(pair) for pair in pairs}
 
