@@ -111,7 +111,8 @@ def constraint(data, scratch):
         )
         truth = np.loadtxt(path.with_name(f"H1to{path.stem[-1]}p"))
         right += [
-            np.linalg.norm(project(truth, matches[:2].T - 0.5) + 0.5 - matches[2:4].T, axis=1) < 3
+            np.linalg.norm(project(truth, matches.query.T - 0.5) + 0.5 - matches.image.T, axis=1)
+            < 3
         ]
         kept += [area_ratio.survivors(matches)]
     right, kept = np.concatenate(right), np.concatenate(kept)

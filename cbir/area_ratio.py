@@ -7,6 +7,7 @@ triangles with the anchors agree.
 
 import numpy as np
 
+from cbir.geometry import Matches
 from cbir.jit import Array, kernel
 
 _VOTERS, _ANCHORS = 12, 4
@@ -16,22 +17,21 @@ _SLACK_PIXELS, _SLACK_SHARE = 3.0, 0.1
 
 
 @kernel
-def _area(matches: Array, side: int, a: int, b: int, c: int) -> float:
-    """Twice the signed area of a triangle, in the query (0) or the image (2)."""
-    x, y = matches[side, a], matches[side + 1, a]
-    across = (matches[side, b] - x) * (matches[side + 1, c] - y)
-    return float(across - (matches[side + 1, b] - y) * (matches[side, c] - x))
+def _area(points: Array, a: int, b: int, c: int) -> float:
+    """Twice the signed area of a triangle of `points`, (2, m)."""
+    x, y = points[0, a], points[1, a]
+    return float((points[0, b] - x) * (points[1, c] - y) - (points[1, b] - y) * (points[0, c] - x))
 
 
 @kernel
-def _dominant(matches: Array, credit: Array) -> float:
+def _dominant(matches: Matches, credit: Array) -> float:
     """The factor that most triangles agree on, or 0; and in `credit`, how many each voter is in."""
     votes, logs = np.zeros((_BINS, len(credit)), np.int32), np.zeros(_BINS)
     counts = np.zeros(_BINS, np.int32)
     for a in range(len(credit)):
         for b in range(a):
             for c in range(b):
-                before, after = _area(matches, 0, a, b, c), _area(matches, 2, a, b, c)
+                before, after = _area(matches.query, a, b, c), _area(matches.image, a, b, c)
                 if before * after <= 0 or min(abs(before), abs(after)) < _LEAST_AREA:
                     continue
                 log = np.log(after / before)
@@ -48,9 +48,9 @@ def _dominant(matches: Array, credit: Array) -> float:
 
 
 @kernel
-def survivors(matches: Array) -> Array:
-    """Flag the matches, as in `cbir.geometry`, whose triangles agree with the dominant ratio."""
-    count = matches.shape[1]
+def survivors(matches: Matches) -> Array:
+    """Flag the matches whose triangles agree with the dominant ratio."""
+    count = len(matches.turn)
     credit, agreeing = np.zeros(min(count, _VOTERS), np.int32), np.zeros(count, np.int32)
     factor = _dominant(matches, credit) if count >= _ANCHORS else 0.0
     anchors = np.empty(_ANCHORS, np.int64)
@@ -58,9 +58,11 @@ def survivors(matches: Array) -> Array:
         b = anchors[k] = int(credit.argmax())
         credit[b] = -1
         for a in anchors[:k]:
-            base = np.hypot(matches[2, a] - matches[2, b], matches[3, a] - matches[3, b])
+            base = np.hypot(
+                matches.image[0, a] - matches.image[0, b], matches.image[1, a] - matches.image[1, b]
+            )
             for c in range(count):
-                expected = factor * _area(matches, 0, a, b, c)
+                expected = factor * _area(matches.query, a, b, c)
                 slack = _SLACK_PIXELS * base + _SLACK_SHARE * abs(expected)
-                agreeing[c] += abs(_area(matches, 2, a, b, c) - expected) <= slack
+                agreeing[c] += abs(_area(matches.image, a, b, c) - expected) <= slack
     return agreeing >= 4  # of six triangles

@@ -4,6 +4,7 @@ The query's box is carried from the verified results along edges. Only edges who
 in the box count, or a search for a poster would return every picture of the street where it hung.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,47 @@ from cbir.graph import TARGET, Adjacency, edge_number, near_end
 from cbir.jit import Array, frozen, kernel
 from cbir.verification import MATCH_INLIERS
 
-_LINK_HOPS = 2
-_LINK_INLIERS = 6  # in the box, on each edge of a chain that is called a match
-_LINK_MARGIN = 0.05  # of the box: how far such a chain may stray from its previous inliers
-_EDGE_INLIERS = 3  # in the box, on an edge that only ranks
-_CHANCE_RANK = 20
-_ALPHA = 0.9
-_ROUNDS = 20
-_MOST_REACHED = 4000  # bounds the time of a query however large its scene
+
+@dataclass(frozen=True)
+class DiffusionOptions:
+    link_hops: int = 2
+    """Edges in a chain that is called a match. The box drifts a little at each."""
+
+    link_inliers: int = 6
+    """In the box, on each edge of such a chain: as many as a fit needs to be more than a guess."""
+
+    link_margin: float = 0.05
+    """Of the box: how far such a chain may stray from its previous inliers.
+
+    Elsewhere the transform is a guess, and may point at another object.
+    """
+
+    ranking_inliers: int = 3
+    """In the box, on an edge that only ranks. Fewer may have fallen there by chance."""
+
+    alpha: float = 0.9
+    """The share of its score that an image takes from its neighbours, rather than the query."""
+
+    rounds: int = 20
+    """Of spreading. The order of the scores hardly changes after so many."""
+
+    most_reached: int = 4000
+    """Images. This bounds the time of a query, however large its scene."""
+
+    chance_rank: int = 20
+    """Among the images that are no match, the score at this rank is taken for mere chance."""
+
+
+_DEFAULTS = DiffusionOptions()
+
+
+class _Passage(NamedTuple):
+    """What an edge needs for the box to be carried over it."""
+
+    inliers: int
+    inliers_in_box: int
+    margin: float  # of the box: those count only so near to where the evidence lay so far
+    most_reached: int
 
 
 class Seeds(NamedTuple):
@@ -47,13 +81,15 @@ class Reached(NamedTuple):
         return [] if parent < 0 else [*self.chain(parent), int(self.images[parent])]
 
 
-def diffuse(graph: Adjacency, seeds: Seeds, box: Array, barred: Array) -> Reached:
+def diffuse(
+    graph: Adjacency, seeds: Seeds, box: Array, barred: Array, options: DiffusionOptions = _DEFAULTS
+) -> Reached:
     """Rank by f ← α·W·f + (1 − α)·y, with y the weights of the seeds' inliers.
 
     `box` is x1, y1, x2, y2 in the query. W holds the weights of the edges' inliers within it,
     normalised symmetrically. The edges flagged as `barred` are left out.
     """
-    room = _MOST_REACHED + len(seeds.images)
+    room = options.most_reached + len(seeds.images)
     walk = _Walk(
         np.zeros(len(graph.first) - 1, np.int32),
         np.empty(room, np.int32),
@@ -72,32 +108,38 @@ def diffuse(graph: Adjacency, seeds: Seeds, box: Array, barred: Array) -> Reache
         walk.rows[walk.images[span]] = np.arange(span.start, span.stop) + 1
         return int(span.stop)
 
+    linking = _Passage(
+        MATCH_INLIERS, options.link_inliers, options.link_margin, options.most_reached
+    )
+    ranking = _Passage(0, options.ranking_inliers, 1.0, options.most_reached)
     hops = np.full(room, -1)
     start, count = 0, plant(seeds.matched, 0)
     hops[:count] = 0
-    for hop in range(1, _LINK_HOPS + 1):
-        start, count = count, _step(graph, box, walk, start, count, True)
+    for hop in range(1, options.link_hops + 1):
+        start, count = count, _step(graph, box, walk, start, count, linking)
         hops[start:count] = hop
     start, count = 0, plant(~seeds.matched, count)
     while start < count:
-        start, count = count, _step(graph, box, walk, start, count, False)
+        start, count = count, _step(graph, box, walk, start, count, ranking)
 
     evidence = np.zeros(count)
     evidence[walk.rows[seeds.images] - 1] = _weight(seeds.inliers)
-    scores = _spread(*_weights(graph, box, walk, count), evidence)
+    rows, columns, inliers = _weights(graph, box, walk, count, options.ranking_inliers)
+    weights = _normalised(rows, columns, _weight(inliers), count)
+    scores = _iterate(rows, columns, weights, evidence, options.alpha, options.rounds)
     return Reached(
         walk.images[:count], scores, hops[:count], walk.parents[:count], walk.transforms[:count]
     )
 
 
-def prominence(scores: Array, floor: Array) -> Array:
+def prominence(scores: Array, floor: Array, options: DiffusionOptions = _DEFAULTS) -> Array:
     """A ranking method's own `scores`, in the units of diffusion.
 
     An image that does not verify can still stand far out in the first ranking, and is then a
     better guess than one that weak edges barely reach. `floor` holds the best scores of images
     that are no match, in order: most of those are chance.
     """
-    chance = floor[: _CHANCE_RANK + 1][-1] if len(floor) else scores.min()
+    chance = floor[: options.chance_rank + 1][-1] if len(floor) else scores.min()
     weights: Array = 0.01 * (scores.clip(0).astype(float) / max(chance, 1e-9)) ** 4
     return weights
 
@@ -117,24 +159,24 @@ def _weight(inliers: Array) -> Array:
     return weights
 
 
-def _spread(rows: Array, columns: Array, inliers: Array, evidence: Array) -> Array:
-    weights = _weight(inliers)
-    degrees = np.bincount(rows, weights, len(evidence)) + np.bincount(
-        columns, weights, len(evidence)
-    )
-    return _iterate(rows, columns, weights / np.sqrt(degrees[rows] * degrees[columns]), evidence)
+def _normalised(rows: Array, columns: Array, weights: Array, count: int) -> Array:
+    degrees = np.bincount(rows, weights, count) + np.bincount(columns, weights, count)
+    normalised: Array = weights / np.sqrt(degrees[rows] * degrees[columns])
+    return normalised
 
 
 @kernel
-def _iterate(rows: Array, columns: Array, weights: Array, evidence: Array) -> Array:
+def _iterate(
+    rows: Array, columns: Array, weights: Array, evidence: Array, alpha: float, rounds: int
+) -> Array:
     scores = evidence.copy()
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         spread = np.zeros(len(scores))
         for i in range(len(rows)):
             spread[rows[i]] += weights[i] * scores[columns[i]]
             spread[columns[i]] += weights[i] * scores[rows[i]]
         for i in range(len(scores)):
-            scores[i] = _ALPHA * spread[i] + (1 - _ALPHA) * evidence[i]
+            scores[i] = alpha * spread[i] + (1 - alpha) * evidence[i]
     return scores
 
 
@@ -187,14 +229,11 @@ def _carry(graph: Adjacency, row: int, before: Array, out: Array) -> None:
 
 
 @kernel
-def _step(graph: Adjacency, box: Array, walk: _Walk, start: int, stop: int, linking: bool) -> int:
-    """Reach the neighbours of rows `start` to `stop`, each by its strongest edge; count all rows.
-
-    When `linking`, an edge must be as strong as a match, and counts only by its inliers in the part
-    of the box where the evidence lay so far. Elsewhere the transform is a guess, and may point at
-    another object.
-    """
-    least, margin = (_LINK_INLIERS, _LINK_MARGIN) if linking else (_EDGE_INLIERS, 1.0)
+def _step(
+    graph: Adjacency, box: Array, walk: _Walk, start: int, stop: int, passage: _Passage
+) -> int:
+    """Reach the neighbours of rows `start` to `stop`, each by its best edge; count all rows."""
+    least, margin = passage.inliers_in_box, passage.margin
     strength, count = np.zeros(len(walk.images)), stop
     focus, extent = np.empty(4), np.empty(4)
     for parent in range(start, stop):
@@ -206,11 +245,11 @@ def _step(graph: Adjacency, box: Array, walk: _Walk, start: int, stop: int, link
         for row in range(graph.first[image], graph.first[image + 1]):
             neighbour = graph.neighbour[row]
             at = walk.rows[neighbour] - 1
-            if 0 <= at < stop or (at < 0 and count >= _MOST_REACHED):
+            if 0 <= at < stop or (at < 0 and count >= passage.most_reached):
                 continue
             if walk.barred[edge_number(graph.edge[row])]:
                 continue
-            if linking and graph.inliers[edge_number(graph.edge[row])] < MATCH_INLIERS:
+            if graph.inliers[edge_number(graph.edge[row])] < passage.inliers:
                 continue
             inliers = _in_box(graph, row, focus, walk.transforms[parent], least, extent)
             if inliers > 0 and at < 0:
@@ -225,7 +264,9 @@ def _step(graph: Adjacency, box: Array, walk: _Walk, start: int, stop: int, link
 
 
 @kernel
-def _weights(graph: Adjacency, box: Array, walk: _Walk, count: int) -> tuple[Array, Array, Array]:
+def _weights(
+    graph: Adjacency, box: Array, walk: _Walk, count: int, least: int
+) -> tuple[Array, Array, Array]:
     """The edges among the rows reached, with their inliers in the box at the earlier row."""
     most = 0
     for image in walk.images[:count]:
@@ -238,6 +279,6 @@ def _weights(graph: Adjacency, box: Array, walk: _Walk, count: int) -> tuple[Arr
             other = walk.rows[graph.neighbour[row]] - 1
             if other > at and not walk.barred[edge_number(graph.edge[row])]:
                 rows[kept], columns[kept] = at, other
-                weights[kept] = _in_box(graph, row, box, walk.transforms[at], _EDGE_INLIERS, extent)
+                weights[kept] = _in_box(graph, row, box, walk.transforms[at], least, extent)
                 kept += weights[kept] > 0
     return rows[:kept], columns[:kept], weights[:kept]

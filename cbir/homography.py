@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cbir.geometry import Matches
 from cbir.jit import Array, kernel
 
 _LEAST_INLIERS = 30  # fewer cannot pin down the perspective terms
@@ -9,14 +10,15 @@ _TOLERANCES = (14.0, 14.0, 10.0, 10.0, 6.0, 6.0, 4.0, 3.0)  # pixels, round by r
 _USUAL_SLANT = 0.2  # a prior on the perspective terms, against overfitting a patch of points
 
 
-def refine(matches: Array, inliers: Array, transform: Array, corners: Array) -> Array:
+def refine(matches: Matches, inliers: Array, transform: Array, corners: Array) -> Array:
     """A homography near `transform` if the matches bear one out, or else `transform` itself.
 
-    `matches` is as in `cbir.geometry`. The homography must be sound all over `corners`, (4, 2).
+    The homography must be sound all over `corners`, (4, 2).
     """
     unit = float(np.abs(corners).max())
     homography = np.eye(3)
-    if not _refit(matches[:4] / np.float32(unit), inliers.copy(), 1 / unit, homography):
+    points = np.concatenate([matches.query, matches.image]) / np.float32(unit)
+    if not _refit(points, inliers.copy(), 1 / unit, homography):
         return transform
     homography[:2, 2] *= unit
     homography[2, :2] /= unit

@@ -5,7 +5,6 @@ import numpy as np
 from cbir.jit import Array, kernel, popcount
 from cbir.signatures import Signed
 
-_MOST_DISTANCE = 48  # bits of 128
 _MOST_CANDIDATES = 1 << 16
 _BUCKETS = 1 << 17
 
@@ -13,14 +12,15 @@ _BUCKETS = 1 << 17
 class Matcher:
     """A query's features, each under several words, hashed for matching against many images."""
 
-    def __init__(self, query: Signed) -> None:
+    def __init__(self, query: Signed, most_distance: int) -> None:
+        self._most_distance = most_distance
         self._table = _hash(*query)
         self._features = len(query.words)
         self._room = np.empty((_MOST_CANDIDATES, 3), np.int32)
 
     def match(self, image: Signed) -> Array:
         """Rows of the query's feature, the image's and their distance, the most alike first."""
-        return _match(*self._table, self._features, *image, self._room)
+        return _match(*self._table, self._features, *image, self._most_distance, self._room)
 
 
 @kernel
@@ -51,7 +51,9 @@ def _hash(words: Array, signatures: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _candidates(starts: Array, entries: Array, words: Array, signatures: Array, out: Array) -> int:
+def _candidates(
+    starts: Array, entries: Array, words: Array, signatures: Array, most_distance: int, out: Array
+) -> int:
     # Most features share no word with the query. Listing the others first, without a branch,
     # spares the processor a wrong guess at every few features.
     shared, listed = np.empty(len(words) + 1, np.uint32), 0
@@ -67,20 +69,26 @@ def _candidates(starts: Array, entries: Array, words: Array, signatures: Array, 
             distance += popcount(entries[at, 2] ^ signatures[feature, 1])
             key = np.int64(entries[at, 0])
             out[count, 0], out[count, 1], out[count, 2] = key & 0xFFFFFFFF, feature, distance
-            close = (distance <= _MOST_DISTANCE) & (key >> 32 == words[feature])
+            close = (distance <= most_distance) & (key >> 32 == words[feature])
             count += close & (count + 1 < len(out))
     return count
 
 
 @kernel
 def _match(
-    starts: Array, entries: Array, features: int, words: Array, signatures: Array, room: Array
+    starts: Array,
+    entries: Array,
+    features: int,
+    words: Array,
+    signatures: Array,
+    most_distance: int,
+    room: Array,
 ) -> Array:
-    count = _candidates(starts, entries, words, signatures, room)
-    places = np.zeros(_MOST_DISTANCE + 2, np.int32)
+    count = _candidates(starts, entries, words, signatures, most_distance, room)
+    places = np.zeros(most_distance + 2, np.int32)
     for i in range(count):
         places[room[i, 2] + 1] += 1
-    for distance in range(_MOST_DISTANCE):
+    for distance in range(most_distance):
         places[distance + 1] += places[distance]
     order = np.empty(count, np.int32)
     for i in range(count):

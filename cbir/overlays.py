@@ -83,6 +83,7 @@ class OverlayOptions:
 
 
 _DEFAULTS = OverlayOptions()
+_GEOMETRY = geometry.GeometryOptions()
 
 
 class Overlay(NamedTuple):
@@ -100,17 +101,17 @@ class Overlay(NamedTuple):
 
         Every match that agrees with the fit counts, also those that it was made without.
         """
-        agreeing = geometry.agreeing(fit.matches, fit.pixel_transform)
-        places = places_at(grid_points(fit.matches[2:4, agreeing].T / fit.sides[1]))
+        agreeing = geometry.agreeing(fit.matches, fit.pixel_transform, _GEOMETRY)
+        places = places_at(grid_points(fit.matches.image[:, agreeing].T / fit.sides[1]))
         on_features = among_places(places, self.places).mean()
         in_cells = np.isin(cells_of(places), cells_of(self.places), kind="table").mean()
-        inliers = geometry.count_places(fit.matches, agreeing, geometry.PLACE)
+        inliers = geometry.count_places(fit.matches, agreeing, _GEOMETRY.place)
         overlap = _Overlap(inliers, fit.transform, on_features, in_cells, self.own_features)
         return bool(overlap.rests(options))
 
     def fit_beneath(self, tentative: Tentative, options: OverlayOptions = _DEFAULTS) -> Fit | None:
         """The best fit of some query to the image that owes nothing to the overlay."""
-        without = self.holds(tentative.matches[2:4].T / tentative.sides[1])
+        without = self.holds(tentative.matches.image.T / tentative.sides[1])
         for _ in range(options.layers):
             fit = next(tentative.fits(without=without), None)
             if fit is None or not self.bears(fit, options):

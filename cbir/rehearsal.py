@@ -44,9 +44,9 @@ def _words() -> None:
     families.varied(asmk.score_many(_stored(index), _stored(index), idf)[0], frozen(leaders), 1)
 
 
-def _matches() -> Array:
+def _matches() -> geometry.Matches:
     words, signatures = np.arange(_COUNT, dtype=np.int32), np.zeros((_COUNT, 2), np.uint64)
-    matcher = Matcher(Signed(words.reshape(-1, 1), signatures.reshape(-1, 1, 2)))
+    matcher = Matcher(Signed(words.reshape(-1, 1), signatures.reshape(-1, 1, 2)), 1)
     frames = (60_000 * _noise(_COUNT, 4)).astype(np.uint16)
     pairs = matcher.match(_stored(Signed(words, signatures)))
     return geometry.correspond(pairs, frozen(frames), 500.0, frozen(frames), 500.0)
@@ -54,10 +54,11 @@ def _matches() -> Array:
 
 def _verification() -> None:
     matches, flags, transform = _matches(), np.ones(_COUNT, bool), np.empty((3, 3))
-    geometry.best_affine(matches, flags.copy(), 4, transform, flags)
+    options = geometry.GeometryOptions()
+    geometry.best_affine(matches, flags.copy(), 4, transform, flags, options)
     geometry.count_places(matches, flags, 1.0)
-    geometry.astray(matches, transform)
-    geometry.enclosed(matches, flags)
+    geometry.astray(matches, transform, options)
+    geometry.enclosed(matches, flags, options)
     area_ratio.survivors(matches)
 
 
@@ -67,7 +68,8 @@ def _search() -> None:
     first, inliers = np.zeros(1, np.int32), np.full(1, _COUNT, np.float32)
     seeds = diffusion.Seeds(first, inliers, inliers > 0, np.eye(3)[None], box[None])
     diffusion.diffuse(graph, seeds, box, np.zeros(1, bool))
-    matches = np.tile(500 * _noise(2, _COUNT), (3, 1))
+    points, zeros = 500 * _noise(2, _COUNT), np.zeros(_COUNT, np.float32)
+    matches = geometry.Matches(points, points, zeros, zeros)
     homography.refine(matches, np.ones(_COUNT, bool), np.eye(3), 500.0 * _noise(4, 2).astype(float))
 
 

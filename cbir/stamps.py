@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir import geometry
 from cbir.features import POSITION_STEPS
+from cbir.geometry import Matches
 from cbir.jit import Array, kernel
 from cbir.verification import Fit, Tentative, View
 
@@ -50,15 +50,15 @@ def fit_in_place(
 ) -> Fit | None:
     """The fit on which two pictures agree exactly, with no change of viewpoint, if there is one."""
     matches, least = tentative.matches, tentative.least_faint
-    if matches.shape[1] < least:
+    if len(matches.turn) < least:
         return None
-    transform, exact = np.empty((3, 3)), np.empty(matches.shape[1], bool)
+    transform, exact = np.empty((3, 3)), np.empty(len(matches.turn), bool)
     placements = _placements(query.size, image.size, tentative.sides)
     tolerance, margin = options.tolerance * image.view.side, options.margin * image.view.side
     if _best_placement(matches, placements, tolerance, margin, transform, exact) < least:
         return None
-    agreeing = geometry.agreeing(matches, transform)
-    inliers = geometry.count_places(matches, exact, geometry.PLACE)
+    agreeing = tentative.agreeing(transform)
+    inliers = tentative.count_inliers(exact)
     if inliers < least or exact.sum() < options.exact_share * agreeing.sum():
         return None
     return Fit(inliers, transform, tentative.sides, matches, agreeing | exact, False)
@@ -128,7 +128,7 @@ def _placements(
 
 @kernel
 def _best_placement(
-    matches: Array,
+    matches: Matches,
     placements: Array,
     tolerance: float,
     margin: float,
@@ -139,20 +139,21 @@ def _best_placement(
 
     Fills `transform` and `inliers`, and returns their number.
     """
-    upright, count = np.empty(matches.shape[1], np.int64), 0
-    for i in range(matches.shape[1]):
+    upright, count = np.empty(len(matches.turn), np.int64), 0
+    for i in range(len(matches.turn)):
         upright[count] = i
-        count += abs(matches[5, i]) < _TURN_SLACK
+        count += abs(matches.turn[i]) < _TURN_SLACK
     rows, shifts, most = np.empty(count, np.int64), np.empty((count, 2)), 0
     for choice in range(len(placements)):
         x_scale, y_scale = placements[choice, 0], placements[choice, 1]
         x_room, y_room = placements[choice, 2], placements[choice, 3]
         octaves, kept = np.log2(x_scale * y_scale) / 2, 0
         for i in upright[:count]:
-            x, y = matches[2, i] - x_scale * matches[0, i], matches[3, i] - y_scale * matches[1, i]
+            x = matches.image[0, i] - x_scale * matches.query[0, i]
+            y = matches.image[1, i] - y_scale * matches.query[1, i]
             rows[kept], shifts[kept, 0], shifts[kept, 1] = i, x, y
             kept += (
-                (abs(matches[4, i] - octaves) < _SCALE_SLACK)
+                (abs(matches.octaves[i] - octaves) < _SCALE_SLACK)
                 & (abs(x - x_room / 2) < abs(x_room) / 2 + margin)
                 & (abs(y - y_room / 2) < abs(y_room) / 2 + margin)
             )

@@ -4,22 +4,62 @@ Positions and transforms here are in units of each image's longer side.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from math import ceil, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from cbir import geometry, homography
+from cbir.geometry import GeometryOptions, Matches
 from cbir.jit import Array, frozen
 from cbir.matching import Matcher
 from cbir.signatures import Signed
 
 MATCH_INLIERS = 10  # make a verified match
 LEAST_INLIERS = 6  # make a hint: these rank images, but match none
-_FAINT_INLIERS = 4  # at least make a faint fit: a guess, good only for an edge that ranks
-_MOST_FITS = 3
-_CLOSE = 36  # bits of 128: two unrelated features are seldom this alike
-_PATCH = 24.0  # pixels
+
+
+class StrayBound(NamedTuple):
+    """A bound that grows in step with a few strays, and as a power of many."""
+
+    each: float
+    factor: float
+    power: float
+
+    def given(self, strays: int) -> float:
+        return float(min(self.each * strays, self.factor * strays**self.power))
+
+
+@dataclass(frozen=True)
+class VerificationOptions:
+    """The two counts above are no options: they say what a stored edge and a hit mean."""
+
+    geometry: GeometryOptions = field(default_factory=GeometryOptions)
+
+    most_distance: int = 48
+    """Bits of 128. Features of one word that differ by more are hardly ever the same point."""
+
+    faint_inliers: int = 4
+    """One more than any affine map has. Such a fit is a guess, good only for an edge that ranks."""
+
+    most_fits: int = 3
+    """For one pair: enough for a colour chart and two pictures."""
+
+    close_distance: int = 36
+    """Bits of 128. Two unrelated features are seldom this alike, so such a stray is telling."""
+
+    patch: float = 24.0
+    """Pixels: about a letter. A fit's area is counted in such squares."""
+
+    area_bound: StrayBound = field(default=StrayBound(0.45, 7.5, 0.25))
+    """The area that puts a fit beyond doubt."""
+
+    inlier_bound: StrayBound = field(default=StrayBound(1.5, 9.0, 0.5))
+    """The inliers that do. Both are a quarter or more above what generated text pages reached."""
+
+
+_DEFAULTS = VerificationOptions()
 
 
 class View(NamedTuple):
@@ -36,7 +76,7 @@ class Fit(NamedTuple):
     inliers: int  # counting those at one place once; a faint fit counts fewer than LEAST_INLIERS
     pixel_transform: Array  # (3, 3): from the query to the image, in working pixels
     sides: tuple[float, float]  # the longer sides of the query and the image
-    matches: Array  # all tentative matches, as in `cbir.geometry`
+    matches: Matches  # all the tentative ones
     agreeing: Array  # a flag for each of them
     doubtful: bool  # it could come of two images being made of the same elements, such as letters
 
@@ -50,7 +90,8 @@ class Fit(NamedTuple):
     @property
     def points(self) -> Array:
         """(k, 4): each inlier's x and y in the query, then in the image."""
-        points: Array = self.matches[:4, self.agreeing].T / np.repeat(self.sides, 2)
+        both = np.concatenate([self.matches.query, self.matches.image])
+        points: Array = both[:, self.agreeing].T / np.repeat(self.sides, 2)
         return points
 
     @property
@@ -67,7 +108,7 @@ class Fit(NamedTuple):
     @property
     def extent(self) -> Array:
         """The inliers' bounding box in the query: x1, y1, x2, y2."""
-        inliers = self.matches[:2].compress(self.agreeing, axis=1) / self.sides[0]
+        inliers = self.matches.query.compress(self.agreeing, axis=1) / self.sides[0]
         return np.concatenate([inliers.min(axis=1), inliers.max(axis=1)])
 
     def outline(self, corners: Array) -> Array:
@@ -80,14 +121,15 @@ class Fit(NamedTuple):
 class Verifier:
     """Verifies one query against many images."""
 
-    def __init__(self, query: View) -> None:
+    def __init__(self, query: View, options: VerificationOptions = _DEFAULTS) -> None:
+        self._options = options
         self._query = query._replace(frames=frozen(query.frames))
-        self._matcher = Matcher(query.signed)
+        self._matcher = Matcher(query.signed, options.most_distance)
 
     def tentative(self, image: View) -> "Tentative":
         query, pairs = self._query, self._matcher.match(image.signed)
         matches = geometry.correspond(pairs, query.frames, query.side, image.frames, image.side)
-        return Tentative(matches, pairs[:, 2], (query.side, image.side))
+        return Tentative(matches, pairs[:, 2], (query.side, image.side), self._options)
 
     def fits(self, image: View) -> Iterator[Fit]:
         """Those that are beyond doubt."""
@@ -97,14 +139,15 @@ class Verifier:
 class Tentative(NamedTuple):
     """The matches between two images, before geometry has had its say."""
 
-    matches: Array  # as in `cbir.geometry`
+    matches: Matches
     distances: Array  # between their signatures
     sides: tuple[float, float]
+    options: VerificationOptions
 
     @property
     def least_faint(self) -> int:
         """The inliers that a faint fit needs."""
-        return max(_FAINT_INLIERS, 1 + _luck(len(self.distances)))
+        return max(self.options.faint_inliers, 1 + _luck(len(self.distances)))
 
     def fits(self, faint: bool = False, without: Array | None = None) -> Iterator[Fit]:
         """The transforms that chance does not explain, best first, each on the matches left over.
@@ -113,18 +156,17 @@ class Tentative(NamedTuple):
         Only the last can be doubtful. Where there is none, a `faint` one may be asked for instead.
         The matches flagged in `without` speak neither for a fit nor against it.
         """
-        matches, count = self.matches, len(self.distances)
+        matches, count, limits = self.matches, len(self.distances), self.options.geometry
         least = max(LEAST_INLIERS, 4 + _luck(count))
         floor = self.least_faint if faint else least
         free = np.ones(count, bool) if without is None else ~without
-        for _ in range(_MOST_FITS if count >= floor else 0):
+        for _ in range(self.options.most_fits if count >= floor else 0):
             transform, agreeing = np.empty((3, 3)), np.empty(count, bool)
-            inliers = geometry.best_affine(matches, free, floor, transform, agreeing)
+            inliers = geometry.best_affine(matches, free, floor, transform, agreeing, limits)
             if inliers < floor:
                 return
-            astray = geometry.astray(matches, transform) & free
-            strays = int(np.count_nonzero(astray & (self.distances <= _CLOSE)))
-            sure = _stands_out(inliers, geometry.count_places(matches, agreeing, _PATCH), strays)
+            astray = geometry.astray(matches, transform, limits) & free
+            sure = self._stands_out(inliers, agreeing, astray)
             fit = Fit(inliers, transform, self.sides, matches, agreeing, not sure)
             if inliers < least:
                 if sure:
@@ -135,22 +177,32 @@ class Tentative(NamedTuple):
                 return
             floor = least
             # What strays within the fitted part is that part's own repetition: windows, squares.
-            free &= ~agreeing & ~(astray & geometry.enclosed(matches, agreeing))
+            free &= ~agreeing & ~(astray & geometry.enclosed(matches, agreeing, limits))
+
+    def agreeing(self, transform: Array) -> Array:
+        """Flag all the matches that agree with an affine transform, in working pixels."""
+        return geometry.agreeing(self.matches, transform, self.options.geometry)
+
+    def count_inliers(self, chosen: Array) -> int:
+        """How many matches are flagged, counting those at one place once."""
+        return geometry.count_places(self.matches, chosen, self.options.geometry.place)
+
+    def _stands_out(self, inliers: int, agreeing: Array, astray: Array) -> bool:
+        """Whether a fit is more than two images reach merely by being made of the same elements.
+
+        Two pages in one typeface share hundreds of letters and some words, and a word is a true
+        geometric match. They give themselves away by their strays: close matches that lie nowhere
+        near where the transform puts them. The more strays, the more inliers a fit must have, or
+        else the more area it must cover.
+        """
+        options = self.options
+        strays = int(np.count_nonzero(astray & (self.distances <= options.close_distance)))
+        if inliers >= options.inlier_bound.given(strays):
+            return True
+        area = geometry.count_places(self.matches, agreeing, options.patch)
+        return area >= options.area_bound.given(strays)
 
 
 def _luck(matches: int) -> int:
     """The more matches there are, the more of them agree by chance."""
     return ceil(sqrt(matches) / 4)
-
-
-def _stands_out(inliers: int, area: int, strays: int) -> bool:
-    """Whether a fit is more than two images reach merely by being made of the same elements.
-
-    Two pages in one typeface share hundreds of letters and some words, and a word is a true
-    geometric match. They give themselves away by their `strays`: close matches that lie nowhere
-    near where the transform puts them. The more strays, the more `area` a fit must cover, in
-    squares of _PATCH pixels, or else the more inliers it must have. Both bounds are a quarter
-    or more above what generated pages of ten faces and sizes reached.
-    """
-    root = sqrt(strays)
-    return area >= min(0.45 * strays, 7.5 * sqrt(root)) or inliers >= min(1.5 * strays, 9 * root)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from cbir.diffusion import Seeds, diffuse
+from cbir.diffusion import DiffusionOptions, Seeds, diffuse
 from cbir.graph import Edges, adjacency, among, best_attempts
 
 BOX = np.array([0.1, 0.1, 0.3, 0.3])
@@ -15,9 +15,15 @@ def edges(*rows):
     return Edges(*np.int32([source, target, inliers]), transforms, starts, points.astype(np.uint8))
 
 
-def from_image_0(graph, count):
+def from_image_0(graph, count, **options):
     seeds = Seeds(np.int32([0]), np.float32([49]), np.array([True]), np.eye(3)[None], BOX[None])
-    return diffuse(adjacency(graph, count), seeds, BOX, np.zeros(len(graph.source), bool))
+    return diffuse(
+        adjacency(graph, count),
+        seeds,
+        BOX,
+        np.zeros(len(graph.source), bool),
+        DiffusionOptions(**options),
+    )
 
 
 def test_the_box_is_carried_either_way_along_edges_and_matches_stop_at_two():
@@ -27,6 +33,11 @@ def test_the_box_is_carried_either_way_along_edges_and_matches_stop_at_two():
     assert reached.images.tolist() == [0, 1, 2, 3]
     assert reached.hops.tolist() == [0, 1, 2, -1]
     np.testing.assert_allclose(reached.transforms[:, 0, 2], [0, 0.3, 0.5, 0.5], atol=1e-6)
+
+
+def test_options_set_how_far_matches_and_ranking_go():
+    chain = edges(*[(n, n + 1, 20, 0.2, 0) for n in range(5)])
+    assert from_image_0(chain, 6, link_hops=1, most_reached=4).hops.tolist() == [0, 1, -1, -1]
 
 
 def test_edges_elsewhere_in_the_image_are_not_followed_and_weak_ones_only_rank():

@@ -6,6 +6,7 @@ import pytest
 from cbir import area_ratio, grouping
 from cbir.families import varied
 from cbir.footprints import footprints
+from cbir.geometry import Matches
 from cbir.graph import Edge, Pairs, adjacency, edges_of
 from cbir.options import GroupOptions
 from cbir.pairing import choose_pairs
@@ -74,7 +75,7 @@ def test_the_area_ratio_keeps_the_matches_of_an_affine_map(seed):
     points, wrong = rng.uniform(0, 800, (2, 90)), np.arange(90) % 3 == 2
     mapped = (np.eye(2) + rng.uniform(-0.3, 0.3, (2, 2))) @ points + rng.normal(0, 0.5, (2, 90))
     mapped[:, wrong] = rng.uniform(0, 800, (2, 30))
-    kept = area_ratio.survivors(np.vstack([points, mapped, np.zeros((2, 90))]).astype(np.float32))
+    kept = area_ratio.survivors(Matches(*map(np.float32, (points, mapped, *np.zeros((2, 90))))))
     assert kept[~wrong].all()
     assert kept[wrong].sum() <= 2
 

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from cbir.features import pack_frames
+from cbir.geometry import GeometryOptions
 from cbir.homography import project
 from cbir.matching import Matcher
 from cbir.signatures import Signed
-from cbir.verification import Verifier, View
+from cbir.verification import VerificationOptions, Verifier, View
 
 SIDE = 1000.0
 
@@ -26,7 +27,7 @@ def carried(source, transform):
     return np.c_[project(transform, source[:, :2]), source[:, 2] * scale, source[:, 3] + turn]
 
 
-def fits(ours, theirs, outliers=0, outlier_bits=42, faint=False):
+def fits(ours, theirs, outliers=0, outlier_bits=42, faint=False, **options):
     """Row i of each matches; so do `outliers` more pairs, at random places."""
     rng = np.random.default_rng(1)
     ours, theirs = (np.vstack([side, frames(rng, outliers)]) for side in (ours, theirs))
@@ -35,7 +36,7 @@ def fits(ours, theirs, outliers=0, outlier_bits=42, faint=False):
     other[len(ours) - outliers :, 0] = 2**outlier_bits - 1
     query = View(pack_frames(ours, SIDE), Signed(words[:, None], signatures[:, None]), SIDE)
     image = View(pack_frames(theirs, SIDE), Signed(words, other), SIDE)
-    verifier = Verifier(query)
+    verifier = Verifier(query, VerificationOptions(**options))
     return list(verifier.tentative(image).fits(faint) if faint else verifier.fits(image))
 
 
@@ -63,6 +64,14 @@ def test_a_fit_that_chance_could_give_is_faint_and_never_a_match(count, outliers
     source = frames(np.random.default_rng(0), count, 300, 700)
     assert fits(source, source, outliers) == []
     assert [fit.inliers for fit in fits(source, source, outliers, faint=True)] == [counted]
+
+
+def test_options_set_how_closely_inliers_must_agree():
+    rng = np.random.default_rng(0)
+    source = frames(rng, 60, 100, 900)
+    shaken = source + rng.uniform(-5, 5, source.shape) * (1, 1, 0, 0)
+    assert fits(source, shaken)[0].inliers == 60
+    assert fits(source, shaken, geometry=GeometryOptions(tolerance=4.0))[0].inliers < 45
 
 
 def test_inliers_at_one_place_count_once():
@@ -103,7 +112,7 @@ def test_matching_is_one_to_one_and_nearest_first(seed):
     a, b = (rng.integers(2**64, size=(*w.shape, 2), dtype=np.uint64) >> 14 for w in (words, theirs))
     distances = np.bitwise_count(a[:, :, None] ^ b).sum(axis=-1).astype(int)
     distances = np.where(words[:, :, None] == theirs, distances, 128).min(axis=1)
-    for ours, other, distance in Matcher(Signed(words, a)).match(Signed(theirs, b)):
+    for ours, other, distance in Matcher(Signed(words, a), 48).match(Signed(theirs, b)):
         assert distance == distances[ours, other] == distances.min() <= 48
         distances[ours, :] = distances[:, other] = 128
     assert distances.min() > 48
