@@ -5,6 +5,7 @@ from benchmarks import trials  # isort: skip - it sets the environment that NumP
 import shutil
 import time
 from collections import Counter
+from itertools import islice
 from math import comb
 from pathlib import PurePosixPath
 
@@ -13,6 +14,7 @@ from PIL import Image
 from scipy import sparse
 
 from benchmarks import synthetic
+from benchmarks.marks import MARKS
 from benchmarks.trials import built
 from cbir import area_ratio, bow, grouping
 from cbir.homography import project
@@ -56,6 +58,27 @@ def scenes(data, scratch):
     for path in marked.rglob("*.jpg"):
         synthetic.watermarked(Image.open(path)).save(path, quality=92)
     yield "with a watermark on every image", target, scored(built(marked)[0])
+
+
+def marks(data, scratch):
+    strangers = iter(sorted(data.glob("distractors/*.jpg")))
+    for name, mark in MARKS.items():
+        (folder := scratch / "strangers" / name).mkdir(parents=True)
+        for path in islice(strangers, 8):
+            mark(Image.open(path).convert("RGB")).save(folder / path.name, quality=92)
+    collection, _ = built(scratch / "strangers")
+    wrong = sum(len(collection.search(path).matches) > 1 for path in collection.paths)
+    yield (
+        f"{len(MARKS)} marks, each on 8 unrelated photos: groups, photos that match another",
+        "0, 0",
+        f"{len(collection.groups())}, {wrong}",
+    )
+    paths = [*sorted(data.glob("scenes/*/*.jpg")), *islice(strangers, 30)]
+    for name in ("middle", "frame", "tiled"):
+        marked = trials.lay(data, paths, scratch / name)
+        for path in marked.rglob("*.jpg"):
+            MARKS[name](Image.open(path).convert("RGB")).save(path, quality=92)
+        yield f"the places and 30 other photos, all marked: {name}", "", scored(built(marked)[0])
 
 
 def curves(collection, path="docs/groups.png"):
@@ -194,7 +217,9 @@ def reconstruction(data, scratch):
         yield f"COLMAP registers, of {len(names)} in {scene}", f"{every}, as from every pair", ours
 
 
-PARTS = {part.__name__: part for part in (scenes, constraint, paths_and_times, reconstruction)}
+PARTS = {
+    part.__name__: part for part in (scenes, marks, constraint, paths_and_times, reconstruction)
+}
 
 if __name__ == "__main__":
     trials.run_parts(__doc__, PARTS)
