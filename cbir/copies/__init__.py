@@ -9,8 +9,10 @@
 | `agreement` | whether they are one exposure |
 | `tones` | whether one was recoloured |
 | `changes` | what was added or rewritten |
-| `provenance` | which was made from which |
-| `comparison` | all of that, for one pair |
+| `quantisation` | whether JPEG's rounding accounts for their difference |
+| `provenance` | whether one was enlarged, sharpened or framed |
+| `traits` | which was made from which, and what it has lost |
+| `comparison` | all of that, for one pair, by the `limits` |
 | `sets` | the sets of copies among many pairs |
 
 Transforms are 3×3, and in units of each picture's longer side unless they are said to be in pixels.
