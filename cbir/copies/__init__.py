@@ -8,7 +8,8 @@
 | `alignment` | the exact transform, and both pictures in one frame |
 | `agreement` | whether they are one exposure |
 | `tones` | whether one was recoloured |
-| `changes` | what was added or rewritten |
+| `changes` | where they differ, beyond their noise |
+| `additions` | whether that was added to one, or rewritten |
 | `quantisation` | whether JPEG's rounding accounts for their difference |
 | `provenance` | whether one was enlarged, sharpened or framed |
 | `traits` | which was made from which, and what it has lost |

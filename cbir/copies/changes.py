@@ -1,8 +1,6 @@
 """What differs between two aligned pictures, beyond what compression and resampling explain.
 
 The pair itself says how much they explain: what is usual for cells of like contrast is noise.
-A change is then something added to one picture, or something rewritten, which makes the two
-different pictures: another number on a form, another bar in a chart.
 """
 
 from dataclasses import dataclass
@@ -21,7 +19,6 @@ _SAMPLES = 10_000  # pixels from which sharpness is estimated
 _BANDING = 0.25  # of the usual difference at edges: how far coarse JPEG moves a flat part
 AFTER_RECOLOURING = 2.5  # times the tolerance, since a tone curve is only estimated
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
-_BESIDE = np.ones((3, 2 * CELL + 1), np.uint8)  # takes in the next letter on the line
 
 
 @dataclass(frozen=True)
@@ -43,11 +40,6 @@ class Differences(NamedTuple):
     luma: Array  # (height, width) float32, a little blurred
     cells: Array  # (rows, columns) bool: where luma has changed
     usual: float  # the usual difference in cells of high contrast, in levels
-
-
-class Changes(NamedTuple):
-    added: tuple[int, int]  # the cells of content that each picture has gained
-    rewritten: bool
 
 
 def _smooth(plane: Array) -> Array:
@@ -123,86 +115,3 @@ def colour_differs(one: Array, other: Array, inside: Array, usual: float) -> boo
         if _excess(difference, contrast, CELL // 4, COLOUR, usual)[0].max() > 1:
             return True
     return False
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What tells an addition from a rewriting."""
-
-    same_tone: int = 10  # levels within which pixels are one ground, or one fill
-    plain: float = 0.6  # the share of one tone round a change, where it is on a page or a chart
-    inked: float = 0.45  # where each has this share of the other's edges, both wrote there
-    solid: float = 0.8  # the share of one tone within a change, where it is a filled shape
-    fields: int = 3  # more additions than this to a page are its fields, filled in
-
-
-READING = Reading()
-
-
-class _Change(NamedTuple):
-    bearer: int  # the picture that it was added to: 0 or 1
-    cells: int
-    on_plain_ground: bool
-    rewrites: bool
-
-
-def read_changes(one: Array, other: Array, found: Differences) -> Changes:
-    """What the differences between two luma planes amount to."""
-    joined = cv2.dilate(found.cells.astype(np.uint8), _NEIGHBOURS)
-    count, labels, boxes, _ = cv2.connectedComponentsWithStats(joined)
-    changes = []
-    for label in range(1, count):
-        left, top, width, height, _ = boxes[label].tolist()
-        cells = labels[top : top + height, left : left + width] == label
-        window = np.s_[top * CELL : (top + height) * CELL, left * CELL : (left + width) * CELL]
-        luma = found.luma[window]
-        region = cells.repeat(CELL, 0).repeat(CELL, 1)[: luma.shape[0], : luma.shape[1]]
-        changes.append(_read((one[window], other[window]), luma, region))
-        is_band = width == labels.shape[1] or height == labels.shape[0]  # as a caption's bar is
-        if changes[-1].rewrites and not is_band:
-            return Changes((0, 0), True)
-    written = [change.bearer for change in changes if change.on_plain_ground]
-    filled_in = is_page(one) and (len(set(written)) == 2 or len(written) > READING.fields)
-    ours, theirs = (sum(c.cells for c in changes if c.bearer == bearer) for bearer in (0, 1))
-    return Changes((ours, theirs), filled_in)
-
-
-def is_page(luma: Array) -> bool:
-    """Whether most of it is one ground, as with a form, a chart or a drawing."""
-    return _share_of_one_tone(luma[::4, ::4]) >= READING.plain
-
-
-def _share_of_one_tone(values: Array, within: float = READING.same_tone) -> float:
-    if not values.size:
-        return 0.0
-    return float(np.mean(np.abs(values - np.median(values)) <= within))
-
-
-def _read(pair: tuple[Array, Array], difference: Array, region: Array) -> _Change:
-    """One change, which lies in `region` of the windows given."""
-    size = np.abs(difference) * region
-    changed = (size > size.max() / 3).astype(np.uint8)
-    edges = [cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, _NEIGHBOURS) for plane in pair]
-    # What is laid over a picture has edges all along its outline, and the picture has not.
-    outline = np.zeros_like(changed)
-    faint = (size > size.max() / 6).astype(np.uint8)
-    contours = cv2.findContours(faint, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    cv2.drawContours(outline, contours, -1, 1, 3)
-    outline[:3] = outline[-3:] = outline[:, :3] = outline[:, -3:] = 0  # where the frame cuts it
-    steps = cv2.morphologyEx(difference, cv2.MORPH_GRADIENT, _NEIGHBOURS)[outline > 0]
-    bearer = int(np.argmax([np.minimum(each[outline > 0], 2 * steps).sum() for each in edges]))
-
-    near = cv2.dilate(changed, _NEIGHBOURS)
-    ground = pair[1 - bearer][region & (near == 0)]
-    plain = _share_of_one_tone(ground, min(READING.same_tone, size.max() / 6)) >= READING.plain
-    weaker, stronger = sorted(_energy(each, cv2.dilate(near, _BESIDE)) for each in edges)
-    core = cv2.erode(changed, np.ones((5, 5), np.uint8)) > 0
-    filled = core.sum() > changed.sum() / 3 and all(
-        np.mean(each[core] <= READING.same_tone) >= READING.solid for each in edges
-    )
-    rewrites = plain and (weaker >= READING.inked * stronger or filled)
-    return _Change(bearer, int(region.sum()) // CELL**2, plain, bool(rewrites))
-
-
-def _energy(edges: Array, mask: Array) -> float:
-    return float(cv2.norm(edges, cv2.NORM_L2SQR, mask))

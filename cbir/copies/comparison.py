@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.copies import agreement, changes, tones
+from cbir.copies.additions import additions, is_page
 from cbir.copies.alignment import Aligned, Raster, align, grey
 from cbir.copies.limits import LIMITS
 from cbir.copies.traits import Side, Traits
@@ -98,7 +99,7 @@ def compare(one: Raster, other: Raster, rough: Array) -> Comparison | None:
     second = theirs.traits(ours, edits.added[1], edits.paler[1])
     # Two drawings of one logo agree as closely as copies do, but in other colours and frames.
     reframed = min(first.shown, second.shown) < LIMITS.whole
-    if edits.recoloured and reframed and changes.is_page(lumas[0]):
+    if edits.recoloured and reframed and is_page(lumas[0]):
         return None
     return Comparison(first, second, transform, edits.recoloured)
 
@@ -126,5 +127,5 @@ def _edits(aligned: Aligned, lumas: tuple[Array, Array]) -> _Edits | None:
         recoloured = changes.colour_differs(one, other, inside, found.usual)
     if found.cells.mean() > LIMITS.changed:
         return None
-    added, rewritten = changes.read_changes(*lumas, found)
+    added, rewritten = additions(*lumas, found)
     return None if rewritten else _Edits(added, recoloured, paler)
