@@ -24,11 +24,12 @@ class Reading:
     same_tone: int = 10  # levels within which pixels are one ground, or one fill
     plain: float = 0.6  # the share of one tone in a page, and of plain ground round a change
     flat: float = 0.5  # the share of a drawing that has no grain at all
-    faint: float = 0.3  # of a change's strength: in a drawing, lesser edges are only its ground
+    faint: float = 0.3  # of a change's strength: lesser edges round it are only a tint or a pattern
     inked: float = 0.45  # where each has this share of the other's edges, both wrote there
     moved: float = 0.2  # ink has moved if the lighter and darker parts have this ratio of energy
     line: float = 0.05  # of the longer side: a change that is no taller lies in a line of text
     solid: float = 0.8  # the share of one tone within a change, where it is a filled shape
+    stroke: int = 16  # cells, with a margin: so little on a page alters a letter, and signs nothing
     fields: int = 3  # more additions than this to a page are its fields, filled in
 
 
@@ -61,8 +62,9 @@ def additions(one: Array, other: Array, found: Differences) -> Additions:
         if change.is_filled() or (change.is_inked_in_both() and (in_a_line or change.moves_ink())):
             return Additions((0, 0), True)
         written.append(change.bearer)
-    filled_in = (len(set(written)) == 2 or len(written) > READING.fields) and is_page(one)
-    return Additions((gained[0], gained[1]), filled_in)
+    filled_in = len(set(written)) == 2 or len(written) > READING.fields
+    is_a_stroke = bool(written) and sum(gained) <= READING.stroke
+    return Additions((gained[0], gained[1]), (filled_in or is_a_stroke) and is_page(one))
 
 
 def is_page(luma: Array) -> bool:
@@ -105,14 +107,14 @@ class _Change:
         return int(np.argmax(along))
 
     def is_on_plain_ground(self, drawn: bool) -> bool:
-        """Of one tone; or in a drawing, of any flat tones."""
+        """Of one tone; or of any calm tones, in a drawing or where ink has moved."""
         around, bare = self._region & (self._near == 0), 1 - self.bearer
         if not around.any():
             return False
         within = min(READING.same_tone, self._strength / 6)
         one_tone = _share_of_one_tone(self._pair[bare][around], within)
         flat = np.mean(self._edges[bare][around] <= READING.faint * self._strength)
-        return bool(one_tone >= READING.plain or (drawn and flat >= READING.plain))
+        return bool(one_tone >= READING.plain or (flat >= READING.plain and (drawn or self.moves_ink())))
 
     def is_filled(self) -> bool:
         core = cv2.erode(self._changed, np.ones((5, 5), np.uint8)) > 0

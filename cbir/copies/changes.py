@@ -15,6 +15,9 @@ from cbir.jit import Array
 CELL = 8  # pixels: a block of JPEG
 _CONTRASTS = (8, 24, 64)  # levels: the bounds of the classes of cells
 _USUAL = 0.7  # the quantile of a class's differences that is taken for noise
+_NOISY = 0.05  # the share of the cells with edges whose differences are the tail of the noise
+_STANDS_OUT = 2.5  # times that tail, which noise itself does not reach
+_LEAST_TOLERANCE = 0.6  # as a share of `FINE`
 _SAMPLES = 10_000  # pixels from which sharpness is estimated
 _BANDING = 0.25  # of the usual difference at edges: how far coarse JPEG moves a flat part
 AFTER_RECOLOURING = 2.5  # times the tolerance, since a tone curve is only estimated
@@ -101,6 +104,9 @@ def differences(one: Array, other: Array, inside: Array, leniency: float = 1) ->
     contrast = np.minimum(_contrast(one, CELL), _contrast(other, CELL))
     fine, usual = _excess(luma, contrast, CELL, FINE)
     broad, _ = _excess(_quartered(luma), contrast, CELL // 4, BROAD, _BANDING * usual)
+    # Noise lies along every edge, so a lone cell that stands out from them needs less.
+    tail = np.quantile(fine, 1 - _NOISY * np.mean(contrast >= _CONTRASTS[1]))
+    fine /= np.clip(_STANDS_OUT * tail, _LEAST_TOLERANCE, 1)
     return Differences(luma, np.maximum(fine, broad) > leniency, usual)
 
 
