@@ -41,10 +41,10 @@ def lexicon(seed, count):
     return np.array(["".join(rng.choice(letters, rng.integers(2, 10))) for _ in range(count)])
 
 
-def invoice(total, size=14):
+def invoice(total):
     """Always the same, but for the text of its total."""
     image, words = Image.new("RGB", (480, 360), "white"), lexicon(0, 40).reshape(10, 4)
-    pen, font = ImageDraw.Draw(image), ImageFont.load_default(size)
+    pen, font = ImageDraw.Draw(image), ImageFont.load_default(14)
     pen.text((30, 15), "INVOICE", "black", ImageFont.load_default(28))
     for row, line in enumerate(words):
         pen.text((30, 60 + 24 * row), " ".join(line), "black", font)

@@ -114,7 +114,9 @@ class _Change:
         within = min(READING.same_tone, self._strength / 6)
         one_tone = _share_of_one_tone(self._pair[bare][around], within)
         flat = np.mean(self._edges[bare][around] <= READING.faint * self._strength)
-        return bool(one_tone >= READING.plain or (flat >= READING.plain and (drawn or self.moves_ink())))
+        return bool(
+            one_tone >= READING.plain or (flat >= READING.plain and (drawn or self.moves_ink()))
+        )
 
     def is_filled(self) -> bool:
         core = cv2.erode(self._changed, np.ones((5, 5), np.uint8)) > 0

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from cbir.copies.outlines import CORNERS, moved, nested, skew
+from cbir.copies.outlines import CORNERS, MOST_SKEW, moved, nested, skew
 from cbir.jit import Array
 
 _COARSEST = 128  # pixels along the longer side, at which a rough transform is a pixel or so out
@@ -22,7 +22,6 @@ _STEPS = 6
 _GROSS = 8  # levels: a greater difference at an edge is no matter of alignment
 _SETTLED = 0.1  # pixels: a step so small ends a level
 _SNAP = 0.7  # pixels: so near to a whole-pixel transform, that one is tried too
-_MOST_SKEW = 0.02  # editing turns and stretches, but does not shear as a new viewpoint does
 
 Codec = Literal["lossless", "palette", "jpeg", "other lossy"]
 
@@ -84,7 +83,7 @@ def _align(fixed: Raster, moving: Raster, rough: Array) -> Aligned | None:
     if warp is None:
         return None
     transform = np.linalg.inv(moving.to_pixels) @ warp @ fixed.to_pixels
-    if skew(transform) > _MOST_SKEW or not nested(fixed.size, moving.size, transform):
+    if skew(transform) > MOST_SKEW or not nested(fixed.size, moving.size, transform):
         return None
     left, top, right, bottom = _shared_box(fixed.pixels, moving.pixels, warp)
     if min(right - left, bottom - top) < LEAST_SIDE:

@@ -96,7 +96,9 @@ def _less_sharpness(difference: Array, mean: Array) -> Array:
     return cv2.subtract(difference, cv2.min(cv2.max(difference, low, dst=low), high, dst=low))
 
 
-def differences(one: Array, other: Array, inside: Array, leniency: float = 1) -> Differences:
+def differences(
+    one: Array, other: Array, inside: Array, is_page: bool = False, leniency: float = 1
+) -> Differences:
     """Between two uint8 luma planes."""
     difference = _smooth(cv2.subtract(other, one, dtype=cv2.CV_32F))
     mean = _smooth(cv2.addWeighted(one, 0.5, other, 0.5, 0, dtype=cv2.CV_32F))
@@ -104,9 +106,9 @@ def differences(one: Array, other: Array, inside: Array, leniency: float = 1) ->
     contrast = np.minimum(_contrast(one, CELL), _contrast(other, CELL))
     fine, usual = _excess(luma, contrast, CELL, FINE)
     broad, _ = _excess(_quartered(luma), contrast, CELL // 4, BROAD, _BANDING * usual)
-    # Noise lies along every edge, so a lone cell that stands out from them needs less.
-    tail = np.quantile(fine, 1 - _NOISY * np.mean(contrast >= _CONTRASTS[1]))
-    fine /= np.clip(_STANDS_OUT * tail, _LEAST_TOLERANCE, 1)
+    if is_page:  # noise lies along all its print, so a lone stroke that stands out needs less
+        tail = np.quantile(fine, 1 - _NOISY * np.mean(contrast >= _CONTRASTS[1]))
+        fine /= np.clip(_STANDS_OUT * tail, _LEAST_TOLERANCE, 1)
     return Differences(luma, np.maximum(fine, broad) > leniency, usual)
 
 

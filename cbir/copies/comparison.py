@@ -116,7 +116,7 @@ def _edits(aligned: Aligned, lumas: tuple[Array, Array]) -> _Edits | None:
     colours = tones.Tones.of(one, other, inside)
     if not len(colours.one):
         return None
-    found = changes.differences(*lumas, inside)
+    found = changes.differences(*lumas, inside, is_page(lumas[0]))
     recoloured, paler = colours.shift() > LIMITS.colour_shift + found.usual / 2, (False, False)
     if recoloured:
         ours, theirs = colours.hues()

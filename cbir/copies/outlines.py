@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from cbir.jit import Array
 
 _CONTAINED = 0.88  # of one picture must lie in the other: frames of a pan do not
+MOST_SKEW = 0.02  # editing turns and stretches, but does not shear as a new viewpoint does
 _LEAST_OVERLAP = 0.09  # a crop must keep about a tenth
 _SAMPLES = (np.mgrid[:8, :8].reshape(2, -1) + 0.5) / 8
 CORNERS = np.array([[0, 1, 1, 0], [0, 0, 1, 1]])
@@ -32,7 +33,7 @@ def skew(transform: Array) -> Array:
     return tangent
 
 
-def roughly_nested(one: Array, other: Array, transform: Array) -> Array:
+def roughly_nested(one: Array, other: Array, transform: Array, most_skew: float) -> Array:
     """Flags the rough transforms, (n, 3, 3), that may be a copy's, given sizes, (n, 2).
 
     A fit to features is a few per cent out, so this is lenient.
@@ -41,7 +42,7 @@ def roughly_nested(one: Array, other: Array, transform: Array) -> Array:
     points = moved(transform, _SAMPLES * ours[..., None])
     inside = ((points >= 0) & (points <= theirs[..., None])).all(axis=-2).mean(axis=-1)
     area = np.abs(np.linalg.det(transform[..., :2, :2])) * ours.prod(-1) / theirs.prod(-1)
-    flags: Array = (skew(transform) < 0.04) & (np.maximum(inside, inside * area) >= 0.8)
+    flags: Array = (skew(transform) < most_skew) & (np.maximum(inside, inside * area) >= 0.8)
     return flags
 
 

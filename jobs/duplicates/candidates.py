@@ -12,12 +12,12 @@ import numpy as np
 
 from cbir import asmk, extractor
 from cbir.copies.fingerprints import LookAlike, fingerprint
-from cbir.copies.outlines import roughly_nested, whole_frame
+from cbir.copies.outlines import MOST_SKEW, roughly_nested, whole_frame
 from cbir.copies.sets import Link
 from cbir.features import Features, mirrored, pack_frames, unpack_frames
 from cbir.graph import edge_ends
 from cbir.jit import Array
-from cbir.jobs.duplicates.subjects import File, Subject, grey_of
+from cbir.jobs.duplicates.subjects import File, Subject, grey_of, shrunk
 from cbir.jobs.extract import extract_files
 from cbir.jobs.methods import asmk_ranking
 from cbir.jobs.snapshot import Snapshot
@@ -28,6 +28,9 @@ from cbir.verification import Verifier, View
 
 _LEAST_FEATURES = 10  # fewer align nothing
 _LEAST_SIDE = 64  # pixels of a thumbnail; a smaller one has hardly a feature
+_MIRRORED_SIDE = 180  # pixels; only coarse features are wanted, and finer ones cost time
+_LEAST_INLIERS = 15  # of an edge; even a small crop keeps more
+_SKEW_OF_FEW_FEATURES = 2 * MOST_SKEW  # a fit to so few is less exact than the graph's
 _EDGES_AT_ONCE = 50_000  # bounds the memory
 
 
@@ -57,8 +60,8 @@ def describe_indexed(snapshot: Snapshot, mirror: bool, images: Sequence[int]) ->
     for image in images:
         grey, links = grey_of(snapshot.directory.thumbnail(image)), []
         if mirror and min(grey.shape) >= _LEAST_SIDE:
-            features = extractor.extract(grey, options)
-            size = grey.shape[1], grey.shape[0]
+            small = shrunk(grey, _MIRRORED_SIDE)
+            features, size = extractor.extract(small, options), (small.shape[1], small.shape[0])
             links = list(_search(snapshot, image, features, size, _FOR_A_MIRROR_IMAGE, flip=True))
         described.append(Described(image, fingerprint(grey), links))
     return described
@@ -107,19 +110,20 @@ def _search(
     for other in asmk_ranking(snapshot, words, effort.candidates).images.tolist():
         if other != image and (fit := next(verifier.fits(snapshot.directory.view(other)), None)):
             transform = fit.exact_transform @ first
-            if roughly_nested(np.array(size), np.array(snapshot.directory.size(other)), transform):
+            sizes = np.array([size, snapshot.directory.size(other)])
+            if roughly_nested(sizes[0], sizes[1], transform, _SKEW_OF_FEW_FEATURES):
                 yield Link(image, other, transform)
 
 
 def graph_links(snapshot: Snapshot, sizes: Array) -> Iterator[Link]:
     """The edges that put one picture within the other. `sizes` has a row for every id."""
     graph = snapshot.adjacency
-    firm, all_ends = np.flatnonzero(~graph.faint), edge_ends(graph)
+    firm, all_ends = np.flatnonzero(graph.inliers >= _LEAST_INLIERS), edge_ends(graph)
     for start in range(0, len(firm), _EDGES_AT_ONCE):
         edges = firm[start : start + _EDGES_AT_ONCE]
         ends, transforms = all_ends[edges], np.tile(np.eye(3), (len(edges), 1, 1))
         transforms[:, :2] = graph.transform[edges]
-        nested = roughly_nested(sizes[ends[:, 0]], sizes[ends[:, 1]], transforms)
+        nested = roughly_nested(sizes[ends[:, 0]], sizes[ends[:, 1]], transforms, MOST_SKEW)
         yield from map(Link, *ends[nested].T.tolist(), transforms[nested])
 
 

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from cbir.copies.alignment import Raster
 from cbir.copies.comparison import glance
 from cbir.copies.sets import Link
 from cbir.jit import Array
-from cbir.jobs.duplicates.subjects import Subject, grey_of, thumbnail_of
+from cbir.jobs.duplicates.subjects import Subject, grey_of, shrunk, thumbnail_of
 from cbir.jobs.snapshot import Snapshot
 
 _SIDE = 128  # pixels: halving a thumbnail hides its own compression
@@ -48,10 +47,7 @@ def screen(
     @lru_cache(len(subjects))
     def small(picture: int) -> Raster:
         grey = grey_of(thumbnail_of(snapshot, subjects[picture]))
-        factor = min(1, _SIDE / max(grey.shape))
-        width, height = (max(1, round(side * factor)) for side in grey.shape[::-1])
-        pixels = cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
-        return Raster(pixels, subjects[picture].size)
+        return Raster(shrunk(grey, _SIDE), subjects[picture].size)
 
     passed = []
     for one, other, guesses in pairs:

@@ -47,6 +47,13 @@ def grey_of(thumbnail: bytes) -> Array:
     return np.asarray(cv2.imdecode(np.frombuffer(thumbnail, np.uint8), cv2.IMREAD_GRAYSCALE))
 
 
+def shrunk(grey: Array, side: int) -> Array:
+    """With no side longer than `side`."""
+    factor = min(1, side / max(grey.shape))
+    width, height = (max(1, round(length * factor)) for length in grey.shape[::-1])
+    return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
+
+
 def thumbnail_of(snapshot: Snapshot, subject: Subject) -> bytes:
     return subject.thumbnail or snapshot.directory.thumbnail(subject.id)
 

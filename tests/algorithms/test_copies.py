@@ -59,8 +59,16 @@ def test_one_character_makes_another_invoice(total, edit):
     assert compared(original, saved(edit(invoice(total)), quality=75)) is None
 
 
-def test_one_bar_makes_another_chart():
+def pie(angle):
+    pen = ImageDraw.Draw(image := invoice(""))
+    pen.ellipse((140, 60, 380, 300), "navy")
+    pen.pieslice((140, 60, 380, 300), 0, angle, "orange")
+    return image
+
+
+def test_one_bar_or_slice_makes_another_chart():
     assert compared(saved(chart([50, 90, 70])), saved(chart([50, 130, 70]))) is None
+    assert compared(saved(pie(100)), saved(pie(125))) is None
 
 
 def test_two_exposures_from_a_tripod_are_no_copies():

@@ -19,6 +19,7 @@ def edited(tmp_path_factory, build):
     shutil.copyfile(save(images / "original.jpg", picture, quality=98), images / "same bytes.jpg")
     for kind, edit in EDITS.items():
         edit(Image.fromarray(picture)).save(images / f"{kind}.jpg", quality=85)
+    save(images / "mirrored part.jpg", picture[30:300, 400:60:-1])
     for number in range(6):
         save(images / f"pan-{number}.jpg", leaves(41, 900, 300)[:, 90 * number :][:, :400])
     for name in ("blank.png", "blank-too.png"):
@@ -32,9 +33,10 @@ def test_each_copy_has_its_kind_and_a_pan_is_no_set(edited, client):
     assert copies.first == "original.jpg"
     assert {c.path: c.kind for c in copies.copies} == {
         f"{kind}.jpg": kind for kind in (*EDITS, "same bytes")
-    }
+    } | {"mirrored part.jpg": "mirrored"}
     for copy in copies.copies:
-        assert copy.overlap == pytest.approx(0.525 if copy.kind == "cropped" else 1, abs=0.02)
+        is_part = copy.path in ("cropped.jpg", "mirrored part.jpg")
+        assert copy.overlap == pytest.approx(0.525 if is_part else 1, abs=0.02)
     assert {c.kind for c in copies.copies if c.redundant} == {
         "same bytes",
         "resized",
