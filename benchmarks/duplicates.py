@@ -57,7 +57,7 @@ def run(*words):
     return done.stdout, Cost(*(clock() - start))
 
 
-def plant(data, folder, seed=1):
+def plant(data, folder, seed=2):
     """The copy of a/b.jpg by the edit e is a/b.jpg~e.jpg."""
     rng = random.Random(seed)
     photos = sorted(

@@ -121,8 +121,9 @@ def _edits(aligned: Aligned, lumas: tuple[Array, Array]) -> _Edits | None:
     if recoloured:
         ours, theirs = colours.hues()
         paler = ours + 0.1 < LIMITS.paler * theirs, theirs + 0.1 < LIMITS.paler * ours
-        lumas = tones.matched(one, other, inside)
-        found = changes.differences(*lumas, inside, leniency=changes.AFTER_RECOLOURING)
+        if found.cells.any():  # or only the hues have changed
+            lumas = tones.matched(one, other, inside)
+            found = changes.differences(*lumas, inside, leniency=changes.AFTER_RECOLOURING)
     else:
         recoloured = changes.colour_differs(one, other, inside, found.usual)
     if found.cells.mean() > LIMITS.changed:
