@@ -4,6 +4,7 @@ An overlay is known by its features in each image (`cbir.overlay_finding`). A fi
 says nothing about the scene, and counts only if the overlay is what was sought.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from cbir import geometry
 from cbir.footprints import Places, among_places, cells_of, places_at
+from cbir.geometry import Matches
 from cbir.graph import Edges, grid_points
 from cbir.jit import Array
 from cbir.verification import MATCH_INLIERS, Fit, Tentative
@@ -63,6 +65,9 @@ class OverlayOptions:
     beyond_share: float = 0.3
     """Of a fit's inliers. If so many lie beyond the overlay's cells, the scene agrees too."""
 
+    beneath_inliers: int = 15
+    """For a fit beneath an overlay. What is left of the overlay's features often gives ten."""
+
     layers: int = 3
     """Fits that are set aside in looking beneath an overlay, which bounds the time."""
 
@@ -87,37 +92,36 @@ _GEOMETRY = geometry.GeometryOptions()
 
 
 class Overlay(NamedTuple):
-    """The overlays of one image."""
+    """The overlays of one image, or of a query."""
 
     places: Array  # of their features, sorted
-    own_features: int  # how many of the image's lie elsewhere
+    own_features: int  # how many of its features lie elsewhere
+    is_on_query: bool = False
 
-    def holds(self, points: Array) -> Array:
-        """Flag the points, (n, 2) in units of the longer side, that are its features."""
-        return among_places(places_at(grid_points(points)), self.places)
+    def holds(self, matches: Matches, sides: tuple[float, float]) -> Array:
+        """Flag the matches of its features."""
+        return among_places(_places(matches, sides, self.is_on_query), self.places)
 
     def bears(self, fit: Fit, options: OverlayOptions = _DEFAULTS) -> bool:
-        """Whether a fit of some query to the image rests on the overlay.
+        """Whether a fit rests on the overlay.
 
         Every match that agrees with the fit counts, also those that it was made without.
         """
         agreeing = geometry.agreeing(fit.matches, fit.pixel_transform, _GEOMETRY)
-        places = places_at(grid_points(fit.matches.image[:, agreeing].T / fit.sides[1]))
-        on_features = among_places(places, self.places).mean()
-        in_cells = np.isin(cells_of(places), cells_of(self.places), kind="table").mean()
-        inliers = geometry.count_places(fit.matches, agreeing, _GEOMETRY.place)
-        overlap = _Overlap(inliers, fit.transform, on_features, in_cells, self.own_features)
+        places = _places(fit.matches, fit.sides, self.is_on_query)[agreeing]
+        overlap = _Overlap(
+            geometry.count_places(fit.matches, agreeing, _GEOMETRY.place),
+            fit.transform,
+            on_features=among_places(places, self.places).mean(),
+            in_cells=among_places(cells_of(places), cells_of(self.places)).mean(),
+            own_features=self.own_features,
+        )
         return bool(overlap.rests(options))
 
-    def fit_beneath(self, tentative: Tentative, options: OverlayOptions = _DEFAULTS) -> Fit | None:
-        """The best fit of some query to the image that owes nothing to the overlay."""
-        without = self.holds(tentative.matches.image.T / tentative.sides[1])
-        for _ in range(options.layers):
-            fit = next(tentative.fits(without=without), None)
-            if fit is None or not self.bears(fit, options):
-                return fit
-            without |= fit.agreeing  # features of the overlay that were not yet known as such
-        return None
+
+def _places(matches: Matches, sides: tuple[float, float], in_query: bool) -> Array:
+    points = matches.query / sides[0] if in_query else matches.image / sides[1]
+    return places_at(grid_points(points.T))
 
 
 class Overlays(NamedTuple):
@@ -129,6 +133,32 @@ class Overlays(NamedTuple):
     def of(self, image: int) -> Overlay | None:
         places = self.features.of(image)
         return Overlay(places, int(self.own_features[image])) if len(places) else None
+
+
+def query_overlay(fits: Sequence[tuple[Fit, Overlay]], features: int) -> Overlay | None:
+    """Those of a query's `features` that its fits lay on the overlays of their images."""
+    found = [np.empty(0, np.uint16)]
+    for fit, overlay in fits:
+        on_overlay = fit.agreeing & overlay.holds(fit.matches, fit.sides)
+        found.append(_places(fit.matches, fit.sides, in_query=True)[on_overlay])
+    places = np.unique(np.concatenate(found))
+    return Overlay(places, features - len(places), is_on_query=True) if len(places) else None
+
+
+def fit_beneath(
+    tentative: Tentative, overlays: Sequence[Overlay], options: OverlayOptions = _DEFAULTS
+) -> Fit | None:
+    """The best fit that owes nothing to any of the overlays."""
+    held = [overlay.holds(tentative.matches, tentative.sides) for overlay in overlays]
+    without = np.logical_or.reduce(held)
+    for _ in range(options.layers):
+        fit = next(tentative.fits(without=without), None)
+        if fit is None or fit.inliers < options.beneath_inliers:
+            return None
+        if not any(overlay.bears(fit, options) for overlay in overlays):
+            return fit
+        without |= fit.agreeing  # features of an overlay that were not yet known as such
+    return None
 
 
 def is_sought(

@@ -13,7 +13,7 @@ from cbir.jobs.methods import RANKERS, REQUERIES
 from cbir.jobs.query import Query
 from cbir.jobs.results import Hit, Match, Results
 from cbir.jobs.snapshot import Snapshot
-from cbir.overlays import is_sought
+from cbir.overlays import fit_beneath, is_sought, query_overlay
 from cbir.recipe import Recipe
 from cbir.verification import MATCH_INLIERS, Fit, Verifier
 
@@ -67,19 +67,24 @@ def _merit(hit: Hit) -> tuple[bool, int, float]:
 
 
 def verify(snapshot: Snapshot, query: Query, images: Array) -> dict[int, Fit]:
-    """The best fit of each image that has one."""
+    """The best fit of each image that has one. An overlay's counts only if it is sought."""
     if not len(images):
         return {}
-    verifier, fits = Verifier(query.view), {}
-    for image in images.tolist():
-        tentative = verifier.tentative(snapshot.directory.view(image))
-        fit = next(tentative.fits(), None)
-        overlay = snapshot.overlays.of(image) if fit else None
-        if fit and overlay and overlay.bears(fit) and (fit.doubtful or not _is_sought(query, fit)):
-            fit = overlay.fit_beneath(tentative)
-        if fit and not fit.doubtful:
-            fits[image] = fit
-    return fits
+    verifier, features = Verifier(query.view), len(query.features.frames)
+    tentatives = {i: verifier.tentative(snapshot.directory.view(i)) for i in images.tolist()}
+    best = {i: fit for i, tentative in tentatives.items() if (fit := next(tentative.fits(), None))}
+    theirs = {image: overlay for image in best if (overlay := snapshot.overlays.of(image))}
+    ours = query_overlay([(best[image], overlay) for image, overlay in theirs.items()], features)
+
+    def counted(image: int) -> Fit | None:
+        fit, overlays = best[image], [each for each in (theirs.get(image), ours) if each]
+        if not any(overlay.bears(fit) for overlay in overlays):
+            return fit
+        if not fit.doubtful and is_sought(fit, query.bounds, query.share, features):
+            return fit
+        return fit_beneath(tentatives[image], overlays)
+
+    return {image: fit for image in best if (fit := counted(image)) and not fit.doubtful}
 
 
 def correspondences(snapshot: Snapshot, query: Query, image: int, mirror: bool) -> Array:
@@ -90,10 +95,6 @@ def correspondences(snapshot: Snapshot, query: Query, image: int, mirror: bool) 
             theirs = fit.points[:, 2:] * max(snapshot.directory.size(image))
             best = max(best, np.hstack([side.in_pixels(fit.points[:, :2]), theirs]), key=len)
     return best
-
-
-def _is_sought(query: Query, fit: Fit) -> bool:
-    return is_sought(fit, query.bounds, query.share, len(query.features.frames))
 
 
 def _is_own_picture(snapshot: Snapshot, query: Query, image: int, fit: Fit) -> bool:
