@@ -1,19 +1,12 @@
 """Every option of a build, declared once. TOML keys, `--set` and cache keys follow from these."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import Field, dataclass, field, fields, replace
-from difflib import get_close_matches
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, fields, replace
 from operator import attrgetter
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from cbir.errors import UsageError
-
-
-def option(default: Any, doc: str, allowed: tuple[Any, ...] = ()) -> Any:
-    """`allowed` holds the choices of a text option, or the least and greatest of a number."""
-    return field(default=default, metadata={"doc": doc, "allowed": allowed})
-
+from cbir.validation import Between, Checked, converted, one_of, option
 
 STAGES = ("scan", "extract", "train", "encode", "index", "graph", "augment", "group")
 LEVELS = ("verified", "fine", "coarse")
@@ -21,18 +14,18 @@ LONGEST_PHRASE = 6
 
 
 @dataclass(frozen=True)
-class ExtractOptions:
-    detector: str = option(
-        "hessian-affine",
-        "Our extractor, or OpenCV's SIFT as a slower reference.",
-        ("hessian-affine", "opencv-sift"),
+class ExtractOptions(Checked):
+    detector: Literal["hessian-affine", "opencv-sift"] = option(
+        "hessian-affine", "Our extractor, or OpenCV's SIFT as a slower reference."
     )
-    size: int = option(
-        1024, "Working size: an image is reduced to at most this many pixels squared.", (128, 8192)
+    size: Annotated[int, Between(128, 8192)] = option(
+        1024, "Working size: an image is reduced to at most this many pixels squared."
     )
-    features: int = option(4000, "The most features kept from one image.", (50, 50_000))
-    threshold: float = option(
-        1e-4, "The least determinant of the Hessian, for grey levels from 0 to 1.", (1e-7, 0.1)
+    features: Annotated[int, Between(50, 50_000)] = option(
+        4000, "The most features kept from one image."
+    )
+    threshold: Annotated[float, Between(1e-7, 0.1)] = option(
+        1e-4, "The least determinant of the Hessian, for grey levels from 0 to 1."
     )
     upright: bool = option(
         False, "Assume that nothing is turned: more accurate if so, but blind to turned images."
@@ -40,42 +33,62 @@ class ExtractOptions:
 
 
 @dataclass(frozen=True)
-class VocabularyOptions:
-    words: int = option(0, "Leaves of the tree; 0 follows the collection's size.", (0, 2**22))
-    descriptor: str = option(
-        "rootsift", "What the words are made of. Plain SIFT is less accurate.", ("rootsift", "sift")
+class VocabularyOptions(Checked):
+    words: Annotated[int, Between(0, 2**22)] = option(
+        0, "Leaves of the tree; 0 follows the collection's size."
     )
-    levels: int = option(0, "Levels of the tree; 0 follows the number of words.", (0, 8))
+    descriptor: Literal["rootsift", "sift"] = option(
+        "rootsift", "What the words are made of. Plain SIFT is less accurate."
+    )
+    levels: Annotated[int, Between(0, 8)] = option(
+        0, "Levels of the tree; 0 follows the number of words."
+    )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.levels == 1:
             raise UsageError("vocabulary.levels must be 0, or from 2 to 8")
 
 
 @dataclass(frozen=True)
-class EncodeOptions:
-    paths: int = option(2, "Nodes kept at each level when descending the tree.", (1, 16))
+class EncodeOptions(Checked):
+    paths: Annotated[int, Between(1, 16)] = option(
+        2, "Nodes kept at each level when descending the tree."
+    )
 
 
 @dataclass(frozen=True)
-class VladOptions:
-    kind: str = option("vlad", "How descriptors are aggregated.", ("vlad", "fisher"))
-    centres: int = option(64, "Centres of the codebook, or Gaussians of the mixture.", (2, 256))
-    rotation: str = option(
-        "local",
-        "PCA of the descriptors for VLAD: one for all (CR), or one for each centre (LCS).",
-        ("none", "global", "local"),
+class VladOptions(Checked):
+    kind: Literal["vlad", "fisher"] = option("vlad", "How descriptors are aggregated.")
+    centres: Annotated[int, Between(2, 256)] = option(
+        64, "Centres of the codebook, or Gaussians of the mixture."
     )
-    descriptor_dimensions: int = option(128, "Kept after that PCA; 64 makes CR into CRD.", (8, 128))
+    rotation: Literal["none", "global", "local"] = option(
+        "local", "PCA of the descriptors for VLAD: one for all (CR), or one for each centre (LCS)."
+    )
+    descriptor_dimensions: Annotated[int, Between(8, 128)] = option(
+        128, "Kept after that PCA; 64 makes CR into CRD."
+    )
     residual_norm: bool = option(True, "Give each VLAD residual unit length before summing (RN).")
-    power: float = option(0.5, "Exponent of the power law; 1 turns it off.", (0.05, 1.0))
+    power: Annotated[float, Between(0.05, 1.0)] = option(
+        0.5, "Exponent of the power law; 1 turns it off."
+    )
     intra: bool = option(False, "Give each centre's block unit length (intra-normalisation).")
-    dimensions: int = option(128, "Length of a vector after the final PCA.", (16, 1024))
-    whitening: float = option(0.5, "Of the final PCA: from 0, none, to 1, full.", (0.0, 1.0))
-    final_power: float = option(1.0, "Exponent of a power law after the final PCA.", (0.05, 1.0))
-    code_bytes: int = option(16, "Bytes of an image's PQ code; must divide `dimensions`.", (4, 128))
+    dimensions: Annotated[int, Between(16, 1024)] = option(
+        128, "Length of a vector after the final PCA."
+    )
+    whitening: Annotated[float, Between(0.0, 1.0)] = option(
+        0.5, "Of the final PCA: from 0, none, to 1, full."
+    )
+    final_power: Annotated[float, Between(0.05, 1.0)] = option(
+        1.0, "Exponent of a power law after the final PCA."
+    )
+    code_bytes: Annotated[int, Between(4, 128)] = option(
+        16, "Bytes of an image's PQ code; must divide `dimensions`."
+    )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.kind == "vlad" and self.rotation == "none" and self.descriptor_dimensions < 128:
             raise UsageError("vlad.descriptor_dimensions under 128 needs a vlad.rotation")
         if self.dimensions % self.code_bytes:
@@ -86,7 +99,7 @@ class VladOptions:
 
 
 @dataclass(frozen=True)
-class VectorOptions:
+class VectorOptions(Checked):
     only: bool = option(
         False, "Build the vectors alone: no words, graph or verification, and a tiny index."
     )
@@ -96,39 +109,46 @@ class VectorOptions:
 
 
 @dataclass(frozen=True)
-class IndexOptions:
-    segment_features: int = option(
+class IndexOptions(Checked):
+    segment_features: Annotated[int, Between(10_000, 1_000_000_000)] = option(
         30_000_000,
         "The most features in a segment, which bounds a task's memory: about 60 bytes each.",
-        (10_000, 1_000_000_000),
     )
 
 
 @dataclass(frozen=True)
-class PhraseOptions:
-    columns: int = option(6, "Cells across an image, in the grid of visual phrases.", (1, 16))
-    rows: int = option(7, "Cells down it.", (1, 16))
-    repeats: int = option(2, "The most features of one word that count in an image.", (1, 50_000))
+class PhraseOptions(Checked):
+    columns: Annotated[int, Between(1, 16)] = option(
+        6, "Cells across an image, in the grid of visual phrases."
+    )
+    rows: Annotated[int, Between(1, 16)] = option(7, "Cells down it.")
+    repeats: Annotated[int, Between(1, 50_000)] = option(
+        2, "The most features of one word that count in an image."
+    )
 
 
 @dataclass(frozen=True)
-class GraphOptions:
-    candidates: int = option(50, "The most images that each image is verified against.", (1, 1000))
-    postings: int = option(
+class GraphOptions(Checked):
+    candidates: Annotated[int, Between(1, 1000)] = option(
+        50, "The most images that each image is verified against."
+    )
+    postings: Annotated[int, Between(1000, 1_000_000_000)] = option(
         2_000_000,
         "The most postings that an image reads to find its candidates, rarest words first.",
-        (1000, 1_000_000_000),
     )
 
 
 @dataclass(frozen=True)
-class GroupOptions:
-    similarity: float = option(0.0018, "ASMK* similarity that joins a coarse group.", (0.0, 1.0))
-    survivors: int = option(20, "Matches of one area ratio that join a fine group.", (4, 10_000))
-    inliers: int = option(
+class GroupOptions(Checked):
+    similarity: Annotated[float, Between(0.0, 1.0)] = option(
+        0.0018, "ASMK* similarity that joins a coarse group."
+    )
+    survivors: Annotated[int, Between(4, 10_000)] = option(
+        20, "Matches of one area ratio that join a fine group."
+    )
+    inliers: Annotated[int, Between(10, 10_000)] = option(
         15,
         "Inliers with which a lone edge adds an image to a group. Joining two takes twice as many.",
-        (10, 10_000),
     )
 
 
@@ -190,9 +210,6 @@ PRESETS: dict[str, dict[str, Any]] = {
     "fisher": _variant(kind="fisher", descriptor_dimensions=64),
 }
 
-_TRUTHS = {"true": True, "yes": True, "on": True, "1": True}
-_TRUTHS |= {"false": False, "no": False, "off": False, "0": False}
-
 
 def checked(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """`settings` under their full names, each converted to its option's type and within range."""
@@ -204,31 +221,3 @@ def checked(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             values[name] = converted(name, value, DECLARED[one_of(name, DECLARED, "option")])
     return values
-
-
-def one_of(name: str, known: Iterable[str], kind: str) -> str:
-    """`name` if it is known; otherwise an error that names the nearest."""
-    names = list(known)
-    if name in names:
-        return name
-    same_ending = [n for n in names if n.rpartition(".")[2] == name.rpartition(".")[2]]
-    nearest = (same_ending or get_close_matches(name, names, 1, 0))[0]
-    choices = f" The choices are {', '.join(names)}." if len(names) <= 12 else ""
-    raise UsageError(f"Unknown {kind} {name!r}. Did you mean {nearest!r}?{choices}")
-
-
-def converted(name: str, value: Any, declared: Field[Any]) -> Any:
-    """`value` as the type that an option declares, if it is allowed."""
-    text, allowed = str(value).strip().lower(), declared.metadata["allowed"]
-    if declared.type is str:
-        return one_of(text, allowed, name)
-    if declared.type is bool:
-        if text in _TRUTHS:
-            return _TRUTHS[text]
-        raise UsageError(f"{name} must be true or false, not {value!r}")
-    with suppress(ValueError):
-        number = float(text)
-        if allowed[0] <= number <= allowed[1] and (declared.type is float or number.is_integer()):
-            return number if declared.type is float else int(number)
-    kind = "a number" if declared.type is float else "a whole number"
-    raise UsageError(f"{name} must be {kind} from {allowed[0]} to {allowed[1]}, not {value!r}")

@@ -1,13 +1,18 @@
 """How a search is done: ranking, augmentation, verification and expansion, and how they combine."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Annotated, Any, Literal, NamedTuple
 
 from cbir.errors import UsageError
-from cbir.options import LONGEST_PHRASE, converted, one_of, option
+from cbir.options import LONGEST_PHRASE
+from cbir.validation import Between, converted, one_of, option
+
+Method = Literal["asmk", "bow", "gvp", "fsf-gvp", "vlad", "object-bank"]
+Expansion = Literal["diffusion", "average", "discriminative", "reciprocal", "none"]
+Augmentation = Literal["none", "all", "spatial"]
 
 _VERIFIED = 200
-_BY_VECTOR = ("vlad", "object-bank")
+_BY_VECTOR: tuple[Method, ...] = ("vlad", "object-bank")
 _FROM_VERIFIED = ("diffusion", "average", "discriminative")
 
 
@@ -15,35 +20,35 @@ _FROM_VERIFIED = ("diffusion", "average", "discriminative")
 class Recipe:
     """The command's flags and the keywords of `Collection.search` follow from these fields."""
 
-    method: str = option(
-        "asmk",
-        "How images are ranked; by default asmk, or the one that another option needs.",
-        ("asmk", "bow", "gvp", "fsf-gvp", *_BY_VECTOR),
+    method: Method = option(
+        "asmk", "How images are ranked; by default asmk, or the one that another option needs."
     )
-    verify: int = option(
-        0,
-        f"How many of the best to check geometrically; {_VERIFIED} for asmk or an expansion.",
-        (0, 10**9),
+    verify: Annotated[int, Between(0, 10**9)] = option(
+        0, f"How many of the best to check geometrically; {_VERIFIED} for asmk or an expansion."
     )
-    expand: str = option(
-        "none",
-        "How the first results bring in more; asmk diffuses by default.",
-        (*_FROM_VERIFIED, "reciprocal", "none"),
+    expand: Expansion = option(
+        "none", "How the first results bring in more; asmk diffuses by default."
     )
-    augment: str = option(
-        "none", "Which words an image gains from its neighbours.", ("none", "all", "spatial")
-    )
+    augment: Augmentation = option("none", "Which words an image gains from its neighbours.")
     mirror: bool = option(False, "Also find mirror images; this doubles the time.")
-    phrase_length: int = option(2, "Words in a visual phrase.", (1, LONGEST_PHRASE))
-    fsf_words: float = option(0.3, "Share of the query's words that filter images.", (0.01, 1.0))
-    fsf_threshold: int = option(1, "Occurrences of those that an image must have.", (0, 10**6))
-    fsf_images: float = option(0.2, "Share of the remaining images scored by GVP.", (0.001, 1.0))
-    rescore: int = option(
-        200,
-        "How many of the best PQ codes to score again uncompressed; 200, or 0 if compact.",
-        (0, 10**9),
+    phrase_length: Annotated[int, Between(1, LONGEST_PHRASE)] = option(
+        2, "Words in a visual phrase."
     )
-    reciprocal_k: int = option(20, "Neighbours that must be mutual, in re-ranking.", (2, 200))
+    fsf_words: Annotated[float, Between(0.01, 1.0)] = option(
+        0.3, "Share of the query's words that filter images."
+    )
+    fsf_threshold: Annotated[int, Between(0, 10**6)] = option(
+        1, "Occurrences of those that an image must have."
+    )
+    fsf_images: Annotated[float, Between(0.001, 1.0)] = option(
+        0.2, "Share of the remaining images scored by GVP."
+    )
+    rescore: Annotated[int, Between(0, 10**9)] = option(
+        200, "How many of the best PQ codes to score again uncompressed; 200, or 0 if compact."
+    )
+    reciprocal_k: Annotated[int, Between(2, 200)] = option(
+        20, "Neighbours that must be mutual, in re-ranking."
+    )
 
     @classmethod
     def of(cls, compact: bool = False, /, **how: Any) -> "Recipe":
@@ -79,15 +84,22 @@ class Recipe:
         return {
             name: value
             for name, value in vars(self).items()
-            if self.method in _NEEDS.get(name, ((self.method,), ""))[0]
+            if name not in _NEEDS or self.method in _NEEDS[name].methods
         }
 
 
-_WORD_VECTORS = ("bow",), "works on word vectors"
-_IMAGE_VECTORS = _BY_VECTOR, "works on image vectors"
-_FILTER = ("fsf-gvp",), "sets the filter before GVP"
-# For an option, or an option with one value: the methods that it goes with, and why.
-_NEEDS: dict[str, tuple[tuple[str, ...], str]] = {
+class _Need(NamedTuple):
+    """The methods that an option goes with. The first is taken if none is named."""
+
+    methods: tuple[Method, ...]
+    reason: str
+
+
+_WORD_VECTORS = _Need(("bow",), "works on word vectors")
+_IMAGE_VECTORS = _Need(_BY_VECTOR, "works on image vectors")
+_FILTER = _Need(("fsf-gvp",), "sets the filter before GVP")
+# By option, or by an option with one of its values.
+_NEEDS = {
     "expand=average": _WORD_VECTORS,
     "expand=discriminative": _WORD_VECTORS,
     "augment=all": _WORD_VECTORS,
@@ -98,14 +110,16 @@ _NEEDS: dict[str, tuple[tuple[str, ...], str]] = {
     "fsf_words": _FILTER,
     "fsf_threshold": _FILTER,
     "fsf_images": _FILTER,
-    "phrase_length": (("gvp", "fsf-gvp"), "is about visual phrases"),
+    "phrase_length": _Need(("gvp", "fsf-gvp"), "is about visual phrases"),
 }
 
 
-def _method(given: dict[str, Any], default: str) -> str:
+def _method(given: dict[str, Any], default: Method) -> Method:
     named = {*given, *(f"{name}={value}" for name, value in given.items())}
     needs = {what: need for what, need in _NEEDS.items() if what in named}
-    method: str = given.get("method") or next((n[0][0] for n in needs.values()), default)
+    method: Method = given.get("method") or next(
+        (need.methods[0] for need in needs.values()), default
+    )
     for what, (methods, reason) in needs.items():
         if method not in methods:
             raise UsageError(

@@ -24,12 +24,13 @@ from cbir.jobs.snapshot import Snapshot
 from cbir.jobs.tasks import Build
 from cbir.jobs.train import train
 from cbir.jobs.wording import amount, left_out
-from cbir.options import PRESETS, STAGES, Options, checked, one_of
+from cbir.options import PRESETS, STAGES, Options, checked
 from cbir.storage import locations, lock, publishing, tables
 from cbir.storage import workspace as records
 from cbir.storage.locations import Place
 from cbir.storage.remote import UnreachableError
 from cbir.storage.store import DamageError, Store
+from cbir.validation import one_of
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -8,9 +8,9 @@ from cbir.errors import CbirError
 from cbir.jobs.collection import Collection
 from cbir.jobs.results import Results
 from cbir.jobs.truth import READERS, Case, Known
-from cbir.options import one_of
 from cbir.scores import average_precision, precision_and_recall
 from cbir.storage import locations
+from cbir.validation import one_of
 
 _VIEWS = 4  # of each UKBench object
 

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 from cbir.errors import CbirError, UsageError
 from cbir.jobs import export_scenes
 from cbir.jobs.snapshot import Snapshot
-from cbir.options import one_of
 from cbir.storage import locations
 from cbir.storage.records import FAISS
 from cbir.storage.writing import replacing, utf8
+from cbir.validation import one_of
 
 _ROWS = 50_000  # written at a time
 

@@ -15,7 +15,7 @@ from cbir.embedding import Aggregator
 from cbir.errors import CbirError, UsageError
 from cbir.graph import Adjacency
 from cbir.jit import Array
-from cbir.options import LEVELS, STAGES, Options, one_of
+from cbir.options import LEVELS, STAGES, Options
 from cbir.reduction import Reduction
 from cbir.storage import workspace
 from cbir.storage.arrays import Arrays
@@ -24,6 +24,7 @@ from cbir.storage.integrity import changed_at
 from cbir.storage.overlays import StoredOverlays
 from cbir.storage.records import read_aggregator, read_faiss, read_record, read_vocabulary
 from cbir.storage.store import ARRAYS, Store
+from cbir.validation import one_of
 from cbir.verification import Fit
 from cbir.vocabulary import Vocabulary
 

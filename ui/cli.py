@@ -63,12 +63,13 @@ def _recipe_arguments(parser: argparse.ArgumentParser) -> None:
     from dataclasses import fields
 
     from cbir.recipe import Recipe
+    from cbir.validation import choices
 
     add = parser.add_argument_group("how to search").add_argument
     for field in fields(Recipe):
-        doc, allowed = field.metadata["doc"], field.metadata["allowed"]
+        doc = field.metadata["doc"]
         default = "" if ";" in doc else f" The default is {field.default}."
-        metavar = "|".join(allowed) if field.type is str else "N" if field.type is int else "SHARE"
+        metavar = "|".join(choices(field)) or ("N" if isinstance(field.default, int) else "SHARE")
         flag = f"--{field.name.replace('_', '-')}"
         if field.type is bool:
             add(flag, action="store_true", help=doc)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cbir.jobs.results import Hit, Results
 from cbir.jobs.wording import amount, left_out, printable, size
 from cbir.options import DECLARED, Options
+from cbir.validation import choices
 
 if TYPE_CHECKING:
     from cbir.jobs.duplicates import DuplicateSet
@@ -114,6 +115,5 @@ def evaluation(report: dict[str, Any]) -> Iterator[str]:
 def options() -> Iterator[str]:
     """Every option with its default, as a TOML file that `--config` accepts."""
     for name, declared in DECLARED.items():
-        allowed = declared.metadata["allowed"]
-        choices = f" One of: {', '.join(allowed)}." if declared.type is str else ""
-        yield f"# {declared.metadata['doc']}{choices}\n{name} = {json.dumps(declared.default)}\n"
+        listed = f" One of: {', '.join(choices(declared))}." if choices(declared) else ""
+        yield f"# {declared.metadata['doc']}{listed}\n{name} = {json.dumps(declared.default)}\n"

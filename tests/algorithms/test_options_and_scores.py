@@ -1,7 +1,8 @@
+import numpy as np
 import pytest
 
 from cbir import UsageError
-from cbir.options import Options
+from cbir.options import ExtractOptions, Options
 from cbir.recipe import Recipe
 from cbir.scores import average_precision
 
@@ -33,6 +34,17 @@ def test_options_may_be_nested_dotted_or_text():
 def test_a_wrong_option_is_explained(settings, message):
     with pytest.raises(UsageError, match=message):
         Options().updated(settings)
+
+
+@pytest.mark.parametrize("wrong", [{"features": -5}, {"detector": "typo"}, {"upright": 2}])
+def test_options_cannot_be_made_with_a_wrong_value(wrong):
+    with pytest.raises(UsageError, match=next(iter(wrong))):
+        ExtractOptions(**wrong)
+
+
+def test_numbers_of_any_type_become_the_declared_one():
+    options = ExtractOptions(size=np.int64(800), features="1e3", threshold=".01")
+    assert repr(options) == repr(ExtractOptions(size=800, features=1000, threshold=0.01))
 
 
 def test_a_recipe_fills_in_its_defaults():
