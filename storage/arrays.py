@@ -1,10 +1,13 @@
 """Named arrays in one flat file, in the safetensors layout.
 
 The file is a header's length in eight bytes, a JSON header of each array's type, shape and byte
-range, and the arrays. So an array can be mapped, or a few of its rows fetched from a bucket.
+range, and the arrays. So an array can be mapped, or a few of its rows fetched from a bucket,
+which the library's own reader cannot do.
 """
 
 import json
+import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
@@ -12,27 +15,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import save_file
 
 from cbir.jit import Array
 
 Read = Callable[[int, int], memoryview]  # from one byte of a file up to another
 
-_ALIGNMENT = 64
-
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    ordered = sorted(arrays.items(), key=lambda item: -item[1].itemsize)  # keeps each aligned
-    header, end = {}, 0
-    for name, array in ordered:
-        kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
-        span = [end, end := end + array.nbytes]
-        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": span}
-    text = json.dumps(header).encode()
-    text += b" " * (-(len(text) + 8) % _ALIGNMENT)
-    with path.open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        for _, array in ordered:
-            file.write(np.ascontiguousarray(array).data)
+    path.touch()
+    mode = path.stat().st_mode  # the library's file would be private, whatever the umask
+    try:
+        # It takes every array for contiguous.
+        save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, path)
+    except SafetensorError as error:
+        if code := re.search(r"os error (\d+)", str(error)):  # a full disk, say
+            raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
+        raise
+    path.chmod(mode)
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ _DEFAULT_MEGABYTES = 10_000
 
 class Cache:
     def __init__(self) -> None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self.folder = Path(os.environ.get("CBIR_CACHE_DIR") or home / "cbir")
+        from platformdirs import user_cache_path  # searching a local workspace does without it
+
+        self.folder = Path(os.environ.get("CBIR_CACHE_DIR") or user_cache_path("cbir", False))
         self.folder /= "blocks"  # eviction must never meet a file of the user's
         try:
             self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -2,8 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 from cbir import CbirError
+from cbir.storage.arrays import write_arrays
 from cbir.storage.cache import Cache
 from cbir.storage.descriptors import read_descriptors, write_descriptors
 from cbir.storage.locations import redacted
@@ -145,3 +147,11 @@ def test_bytes_cached_from_a_damaged_file_do_not_outlive_its_repair(store):
     with pytest.raises(DamageError):
         store.contents(damaged, "data")
     assert bytes(store.contents(store.produce("a/b-1", write), "data")) == b"right"
+
+
+def test_an_array_file_is_as_readable_as_any_other_and_keeps_strided_arrays(tmp_path):
+    turned = np.arange(6).reshape(2, 3).T
+    write_arrays(tmp_path / "arrays", {"turned": turned})
+    (tmp_path / "other").touch()
+    assert (tmp_path / "arrays").stat().st_mode == (tmp_path / "other").stat().st_mode
+    np.testing.assert_array_equal(load_file(tmp_path / "arrays")["turned"], turned)
