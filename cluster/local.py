@@ -10,6 +10,7 @@ from importlib.machinery import ModuleSpec
 from multiprocessing import resource_tracker
 
 import dask
+import psutil
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
@@ -76,13 +77,11 @@ def _ctrl_c_deferred() -> Iterator[None]:
 
 async def _kill_workers(cluster: LocalCluster) -> None:
     """A task's work counts only once its marker is written, so there is nothing to wait for."""
-    from distributed.core import Status
-
     for nanny in cluster.workers.values():
-        if nanny.process and nanny.process.process:
-            nanny.status = Status.closing_gracefully  # or it would start another worker
-            with suppress(OSError, ValueError):
-                await nanny.process.process.kill()
+        if nanny.pid:
+            nanny.close_gracefully()  # or it would start another worker
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(nanny.pid).kill()
 
 
 @contextmanager

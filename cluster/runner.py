@@ -3,8 +3,9 @@
 import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from cbir.cluster.connecting import ClusterError
@@ -95,7 +96,7 @@ class Runner:
     ) -> Iterator[tuple[int, Result]]:
         from dask import bag
         from dask.base import annotate
-        from distributed import KilledWorker, as_completed, futures_of
+        from distributed import KilledWorker, futures_of
 
         name = f"{label.replace(' ', '')}-{uuid.uuid4().hex}"
         graph: Any = {
@@ -104,11 +105,12 @@ class Runner:
         with annotate(priority=lambda key: -key[1]):
             work = bag.Bag(graph, name, len(pieces))
         futures = futures_of(client.persist(work, optimize_graph=False, retries=_RETRIES))
-        arrivals = as_completed(futures, loop=client.loop)
+        arrivals: SimpleQueue[Any] = SimpleQueue()
+        for future in futures:
+            future.add_done_callback(arrivals.put)
         try:
             for _ in futures:
-                self._await_arrival(client, arrivals)
-                future = next(arrivals)
+                future = self._next_arrival(client, arrivals)
                 try:
                     yield future.key[1], future.result()[0]
                 except KilledWorker:
@@ -117,11 +119,10 @@ class Runner:
             if not all(future.done() for future in futures) and client.status == "running":
                 client.cancel(futures)
 
-    def _await_arrival(self, client: "Client", arrivals: Any) -> None:
+    def _next_arrival(self, client: "Client", arrivals: SimpleQueue[Any]) -> Any:
         while True:
-            with arrivals.thread_condition:
-                if arrivals.thread_condition.wait_for(arrivals.has_ready, _PATIENCE):
-                    return
+            with suppress(Empty):
+                return arrivals.get(timeout=_PATIENCE)
             if not client.nthreads():
                 self._progress.say("The cluster has no workers. Waiting for some to join.")
 
