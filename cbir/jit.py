@@ -1,19 +1,26 @@
-"""How our Numba kernels are compiled, and the few primitives that they share.
+"""How our Numba kernels are compiled and cached, and the few primitives that they share.
 
-Numba's cache does not notice a change to a helper in another file, so a kernel calls only
-kernels of its own module and the primitives here.
+This is the one module that uses private names of Numba's, which is why `pyproject.toml` bounds
+its version from above.
 """
 
+import inspect
 import logging
-from collections.abc import Callable
+import pickle
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+import xxhash
 from llvmlite import ir
 from numba.core import cgutils, event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -23,12 +30,59 @@ log = logging.getLogger(__name__)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's own imports its whole compiler before it loads, which is a third of a search."""
+    """Numba's cache, made to notice changes in other files than the kernel's own."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+        record_fields = tuple(getattr(argument, "fields", ()) for argument in sig)
+        return self._conditions(codegen), record_fields, super()._index_key(sig, codegen)
+
+    def _conditions(self, codegen: Any) -> tuple[Any, str]:
+        """The processor, and all that is compiled into the kernel."""
+        return codegen.magic_tuple(), _ingredients(self._py_func)
+
+    def has_any(self, codegen: Any) -> bool:
+        return any(key[0] == self._conditions(codegen) for key in self._cache_file._load_index())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba's own imports its whole compiler before it loads, which is a third of a search."""
         rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(sig, target_context)
+
+
+@cache
+def _ingredients(function: FunctionType) -> str:
+    """A hash of a kernel's file, of this one, and of the constants and kernels that it names."""
+    parts = [_source(__file__), _source(inspect.getfile(function))]
+    for value in _named_values(function):
+        if is_jitted(value):
+            if value.py_func is not function:
+                parts.append(_ingredients(value.py_func).encode())
+        elif isinstance(value, int | float | str | tuple | np.generic | np.ndarray):
+            parts.append(pickle.dumps(value))
+    return xxhash.xxh3_64_hexdigest(b"".join(parts))
+
+
+@cache
+def _source(path: str) -> bytes:
+    return xxhash.xxh3_64_digest(Path(path).read_bytes())
+
+
+def _named_values(function: FunctionType) -> Iterator[Any]:
+    """The globals that a function uses, as `NAME` or as `module.NAME`."""
+    names = sorted(set(_names_in(function.__code__)))
+    for value in (function.__globals__.get(name) for name in names):
+        if isinstance(value, ModuleType):
+            yield from (vars(value).get(name) for name in names)
+        else:
+            yield value
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):  # a comprehension or an inner function
+            yield from _names_in(constant)
 
 
 def kernel(function: Function) -> Function:
@@ -50,8 +104,9 @@ def kernel(function: Function) -> Function:
 
 
 def awaits_caching(compiled: Any) -> bool:
-    """Whether there is a cache for a kernel, with nothing in it for the kernel's present source."""
-    return isinstance(compiled._cache, _Cache) and not compiled._cache._cache_file._load_index()
+    """Whether there is a cache for a kernel, with nothing in it for this code and processor."""
+    stored = compiled._cache
+    return isinstance(stored, _Cache) and not stored.has_any(compiled.targetctx.codegen())
 
 
 def frozen(array: Array) -> Array:
