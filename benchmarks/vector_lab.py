@@ -45,7 +45,7 @@ class Lab:
         self.paths, self.is_oxford = paths, gt is not None
         self.cases = truth.oxford(known, str(gt)) if gt else truth.ukbench(known, None)
         queries = [
-            Query(snapshot, case.place, case.box).features.descriptors for case in self.cases
+            Query.of(snapshot, case.place, case.box).features.descriptors for case in self.cases
         ]
         self.sets = [*map(descriptors, training)], [*map(descriptors, paths)], queries
         self.sample = self._sample(self.sets[0])

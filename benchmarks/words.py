@@ -45,8 +45,8 @@ def measure(workspace, data, rows):
     snapshot = collection.snapshot
     known = truth.Known(snapshot.manifest.plan.images, collection.paths)
     cases = truth.oxford(known, str(data / "oxford" / "gt"))
-    queries = [Query(snapshot, case.place, case.box) for case in cases]
-    extraction = [seconds(Query, snapshot, case.place, case.box) for case in cases]
+    queries = [Query.of(snapshot, case.place, case.box) for case in cases]
+    extraction = [seconds(Query.of, snapshot, case.place, case.box) for case in cases]
     landmarks = sorted({case.name.rpartition("_")[0] for case in cases})
     held_out = np.array([case.name.rpartition("_")[0] in landmarks[::2] for case in cases])
     for name, how in rows.items():
@@ -105,12 +105,14 @@ def main(data):
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as scratch:
         full, strict = (run_trial(data, t, Path(scratch, t)) for t in ("oxford", "oxford-strict"))
-    header = ["search", "mAP", "on 5, on 6 landmarks", "P@10", "strict mAP", "strict P@10"]
+    header = ["search", "mAP", "on the 5 landmarks", "on the other 6", "precision at 10"]
+    header += ["strict mAP", "strict precision at 10"]
     rows = [
         (
             name,
             f"{row.ap.mean():.1f}",
-            f"{row.ap[~row.held_out].mean():.1f}, {row.ap[row.held_out].mean():.1f}",
+            f"{row.ap[~row.held_out].mean():.1f}",
+            f"{row.ap[row.held_out].mean():.1f}",
             f"{row.p10.mean():.3f}",
             f"{strict[name].ap.mean():.1f}",
             f"{strict[name].p10.mean():.3f}",

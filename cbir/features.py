@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.coordinates import WorkingPixels
 from cbir.jit import Array
 
 POSITION_STEPS = 65535  # along the image's longer side
@@ -16,6 +17,10 @@ class Features(NamedTuple):
 
     frames: Array  # (n, 4) float32: x, y, sigma, and the angle of the patch's first axis
     descriptors: Array  # (n, 64) uint8: RootSIFT, as `cbir.sift.unpack` reads it
+
+    @property
+    def positions(self) -> WorkingPixels:
+        return WorkingPixels(self.frames[:, :2])
 
     def take(self, index: Array) -> "Features":
         return Features(self.frames[index], self.descriptors[index])

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cbir.coordinates import WorkingPixels
 from cbir.geometry import Matches
 from cbir.jit import Array, kernel
 
@@ -10,7 +11,7 @@ _TOLERANCES = (14.0, 14.0, 10.0, 10.0, 6.0, 6.0, 4.0, 3.0)  # pixels, round by r
 _USUAL_SLANT = 0.2  # a prior on the perspective terms, against overfitting a patch of points
 
 
-def refine(matches: Matches, inliers: Array, transform: Array, corners: Array) -> Array:
+def refine(matches: Matches, inliers: Array, transform: Array, corners: WorkingPixels) -> Array:
     """A homography near `transform` if the matches bear one out, or else `transform` itself.
 
     The homography must be sound all over `corners`, (4, 2).

@@ -1,7 +1,7 @@
 """How a search is done: ranking, augmentation, verification and expansion, and how they combine."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
 from cbir.errors import UsageError
 from cbir.options import LONGEST_PHRASE
@@ -14,6 +14,22 @@ Augmentation = Literal["none", "all", "spatial"]
 _VERIFIED = 200
 _BY_VECTOR: tuple[Method, ...] = ("vlad", "object-bank")
 _FROM_VERIFIED = ("diffusion", "average", "discriminative")
+
+
+class How(TypedDict, total=False):
+    """The fields of `Recipe` as keywords, for editors to offer. None stands for the default."""
+
+    method: Method | None
+    verify: int | None
+    expand: Expansion | None
+    augment: Augmentation | None
+    mirror: bool | None
+    phrase_length: int | None
+    fsf_words: float | None
+    fsf_threshold: int | None
+    fsf_images: float | None
+    rescore: int | None
+    reciprocal_k: int | None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir import geometry, homography
+from cbir.coordinates import SideUnits, WorkingPixels
 from cbir.geometry import GeometryOptions, Matches
 from cbir.jit import Array, frozen
 from cbir.matching import Matcher
@@ -82,17 +83,24 @@ class Fit(NamedTuple):
 
     @property
     def transform(self) -> Array:
-        """(3, 3): from the query to the image."""
+        """(3, 3): from the query to the image, in units of their longer sides."""
         scales = np.array([[1 / self.sides[1]], [1 / self.sides[1]], [1]])
         transform: Array = self.pixel_transform * scales * (self.sides[0], self.sides[0], 1)
         return transform
 
     @property
-    def points(self) -> Array:
+    def points(self) -> SideUnits:
         """(k, 4): each inlier's x and y in the query, then in the image."""
         both = np.concatenate([self.matches.query, self.matches.image])
-        points: Array = both[:, self.agreeing].T / np.repeat(self.sides, 2)
-        return points
+        return SideUnits(both[:, self.agreeing].T / np.repeat(self.sides, 2))
+
+    @property
+    def query_points(self) -> SideUnits:
+        return SideUnits(self.points[:, :2])
+
+    @property
+    def image_points(self) -> SideUnits:
+        return SideUnits(self.points[:, 2:])
 
     @property
     def exact_transform(self) -> Array:
@@ -106,16 +114,16 @@ class Fit(NamedTuple):
         return transform
 
     @property
-    def extent(self) -> Array:
+    def extent(self) -> SideUnits:
         """The inliers' bounding box in the query: x1, y1, x2, y2."""
         inliers = self.matches.query.compress(self.agreeing, axis=1) / self.sides[0]
-        return np.concatenate([inliers.min(axis=1), inliers.max(axis=1)])
+        return SideUnits(np.concatenate([inliers.min(axis=1), inliers.max(axis=1)]))
 
-    def outline(self, corners: Array) -> Array:
+    def outline(self, corners: SideUnits) -> SideUnits:
         """Where the query's `corners`, (4, 2), lie in the image, allowing for perspective."""
-        corners = corners * self.sides[0]
-        refined = homography.refine(self.matches, self.agreeing, self.pixel_transform, corners)
-        return homography.project(refined, corners) / self.sides[1]
+        pixels = WorkingPixels(corners * self.sides[0])
+        refined = homography.refine(self.matches, self.agreeing, self.pixel_transform, pixels)
+        return SideUnits(homography.project(refined, pixels) / self.sides[1])
 
 
 class Verifier:

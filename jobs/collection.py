@@ -5,24 +5,27 @@ from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from os.path import isdir
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 import cv2
 
 from cbir.errors import CbirError, UsageError
 from cbir.jit import Array
 from cbir.jobs import browsing, scenes
-from cbir.jobs.query import Query, Source
+from cbir.jobs.examples import Source
+from cbir.jobs.query import Query
 from cbir.jobs.results import Results
 from cbir.jobs.search import correspondences, search
 from cbir.jobs.snapshot import Snapshot
-from cbir.recipe import Recipe
+from cbir.recipe import How, Recipe
 from cbir.storage import locations
 from cbir.storage.ahead import ahead
 from cbir.storage.store import DamageError, Store
 from cbir.storage.workspace import reaching
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from cbir.jobs.duplicates import Duplicates, DuplicateSet
 
 Arguments = ParamSpec("Arguments")
@@ -72,7 +75,7 @@ class Collection:
             self.shelves = browsing.Shelves(latest)
         return changed
 
-    def recipe(self, **how: Any) -> Recipe:
+    def recipe(self, **how: Unpack[How]) -> Recipe:
         """How a search with these keywords is done, with every default filled in."""
         return Recipe.of(self.snapshot.options.vectors.only, **how)
 
@@ -81,7 +84,7 @@ class Collection:
         image: Source,
         box: Sequence[float] | None = None,
         top: int = 20,
-        **how: Any,
+        **how: Unpack[How],
     ) -> Results:
         """Find the pictures of what is in `image`, or in a box on it.
 
@@ -98,13 +101,13 @@ class Collection:
             raise UsageError(f"top must be 1 or more, not {top}.")
 
         def run(snapshot: Snapshot) -> Results:
-            results = search(snapshot, Query(snapshot, image, box), recipe, top)
+            results = search(snapshot, Query.of(snapshot, image, box), recipe, top)
             return replace(results, _html=partial(self._as_html, image))
 
         return self._reading(run)
 
     def search_many(
-        self, requests: Iterable[Source | Request], **how: Any
+        self, requests: Iterable[Source | Request], top: int = 20, **how: Unpack[How]
     ) -> Iterator[Results | CbirError]:
         """Search for each image, or image and box, on every core, with the arguments of `search`.
 
@@ -114,8 +117,8 @@ class Collection:
         def attempt(request: Source | Request) -> Results | CbirError:
             try:
                 if isinstance(request, tuple | list) and len(request) == 2:
-                    return self.search(*request, **how)
-                return self.search(request, **how)
+                    return self.search(request[0], request[1], top, **how)
+                return self.search(request, None, top, **how)
             except CbirError as error:
                 return error
 
@@ -132,7 +135,7 @@ class Collection:
 
         def run(snapshot: Snapshot) -> Array:
             snapshot.require_local_features("Comparing points")
-            query, theirs = Query(snapshot, image, box), browsing.indexed(snapshot, other)
+            query, theirs = Query.of(snapshot, image, box), browsing.indexed(snapshot, other)
             return correspondences(snapshot, query, theirs.id, mirror)
 
         return self._reading(run)
@@ -145,7 +148,15 @@ class Collection:
         """The images that are in no group."""
         return self._reading(scenes.outliers, level)
 
-    def duplicates(self, against: locations.Place | None = None, **where: Any) -> "Duplicates":
+    def duplicates(
+        self,
+        against: locations.Place | None = None,
+        *,
+        workers: int | None = None,
+        cluster: locations.Place | None = None,
+        client: "Client | None" = None,
+        progress: bool | Callable[[int], None] = True,
+    ) -> "Duplicates":
         """Sets of copies within the collection; or, of the images in `against`, their copies in it.
 
         This runs on a cluster, and takes `workers`, `cluster`, `client` and `progress` as
@@ -153,7 +164,9 @@ class Collection:
         """
         from cbir.jobs.duplicates import duplicates
 
-        return self._reading(duplicates, against, **where)
+        return self._reading(
+            duplicates, against, workers=workers, cluster=cluster, client=client, progress=progress
+        )
 
     def draw_groups(self, groups: Sequence[scenes.Group], path: locations.Place) -> None:
         """Save a contact sheet of up to ten images from each of the first hundred groups."""

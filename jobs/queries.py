@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from cbir.errors import CbirError, UsageError
-from cbir.jobs.query import Box, checked_box
+from cbir.jobs.box import Box
 from cbir.storage import locations, tables
 from cbir.storage.listing import locate
 
@@ -44,7 +44,7 @@ def read_queries(file: locations.Place) -> list[ListedQuery]:
     for line, cells in rows:
         values = [cells.get(name, "") for name in _BOX]
         try:
-            box = checked_box([*map(_number, values)]) if any(values) else None
+            box = Box.checked([*map(_number, values)]) if any(values) else None
         except UsageError as error:
             raise CbirError(f"{shown}, line {line}: {error}") from None
         path = cells["path"]

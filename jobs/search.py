@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from cbir.coordinates import SideUnits, in_original
 from cbir.diffusion import Reached, Seeds, diffuse
 from cbir.final_ranking import Evidence, Standing, final_ranking
 from cbir.homography import project
@@ -28,7 +29,7 @@ def search(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> Result
         )
     features = len(query.features.frames)
     hits = _best_hits(snapshot, query, recipe, top) if features else ()
-    return Results(query.name, query.box, features, recipe.verify > 0, hits)
+    return Results(query.name, (*query.box,), features, recipe.verify > 0, hits)
 
 
 def _best_hits(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> tuple[Hit, ...]:
@@ -92,8 +93,9 @@ def correspondences(snapshot: Snapshot, query: Query, image: int, mirror: bool) 
     best = np.empty((0, 4))
     for side in (query, query.mirrored()) if mirror else (query,):
         for fit in verify(snapshot, side, np.array([image])).values():
-            theirs = fit.points[:, 2:] * max(snapshot.directory.size(image))
-            best = max(best, np.hstack([side.in_pixels(fit.points[:, :2]), theirs]), key=len)
+            ours = side.in_original(fit.query_points)
+            theirs = in_original(fit.image_points, snapshot.directory.size(image))
+            best = max(best, np.hstack([ours, theirs]), key=len)
     return best
 
 
@@ -138,12 +140,13 @@ def _hits(
         if fit and fit.inliers >= MATCH_INLIERS:
             match, corners = "verified", fit.outline(query.corners)
         elif reached and image in links:
-            match, corners = "linked", project(reached.transforms[links[image]], query.corners)
+            match = "linked"
+            corners = SideUnits(project(reached.transforms[links[image]], query.corners))
             via = [directory.path(earlier) for earlier in reached.chain(links[image])]
         if match:
-            pixels = (corners * max(directory.size(image))).round(1) + 0.0  # never -0.0
+            pixels = in_original(corners, directory.size(image)).round(1) + 0.0  # never -0.0
             region = tuple(map(tuple, pixels.tolist()))
-        flipped = bool(match and query.corners[0, 0] > query.corners[1, 0])
+        flipped = bool(match and query.working.is_mirrored)
         score, inliers = float(f"{standing.score:.7g}"), fit.inliers if fit else 0
         path, columns = directory.path(image), directory.columns(image)
         hits.append(Hit(path, score, match, inliers, region, columns, tuple(via), flipped))

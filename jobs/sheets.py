@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import math
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from PIL import Image, ImageDraw, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
 from cbir.errors import CbirError, UsageError
-from cbir.jobs.query import Source, load
+from cbir.jobs.examples import Source, load
 from cbir.jobs.results import Hit, Region, Results
 from cbir.jobs.scenes import Group
 from cbir.jobs.snapshot import Snapshot
@@ -172,8 +173,9 @@ def _sheet(sections: Sequence[Sequence[Tile]]) -> Image.Image:
     rows = [s[start : start + _COLUMNS] for s in sections for start in range(0, len(s), _COLUMNS)]
     heights = [max(tile.image.height for tile in row) for row in rows]
     width = _GAP + max(map(len, rows), default=1) * (THUMBNAIL_SIDE + _GAP)
-    columns = max(1, -(-(sum(heights) + len(rows) * (_CAPTION + _GAP)) // 60_000))  # JPEG's limit
-    per_column = -(-len(rows) // columns) or 1
+    total_height = sum(heights) + len(rows) * (_CAPTION + _GAP)
+    columns = max(1, math.ceil(total_height / 60_000))  # JPEG's limit
+    per_column = max(1, math.ceil(len(rows) / columns))
     tops = [
         _GAP + sum(h + _CAPTION + _GAP for h in heights[n - n % per_column : n])
         for n in range(len(rows))

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from cbir.errors import CbirError, UsageError
-from cbir.jobs.query import Box, checked_box
+from cbir.jobs.box import Box
 from cbir.storage import locations, tables
 from cbir.storage.listing import list_images, locate
 
@@ -70,7 +70,7 @@ def oxford(known: Known, truth: str | None) -> list[Case]:
                 )
             place = str(file.parent.parent / beside[stem][0])
         labels = labelled(name, "good", "ok"), labelled(name, "junk")
-        cases.append(Case(name, place, stem in stems, checked_box(box), *labels))
+        cases.append(Case(name, place, stem in stems, Box.checked(box), *labels))
     return cases
 
 

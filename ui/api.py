@@ -11,8 +11,8 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from cbir.errors import CbirError, NotFoundError, UsageError
 from cbir.jobs import browsing
+from cbir.jobs.box import Box
 from cbir.jobs.browsing import Indexed
-from cbir.jobs.query import Box, checked_box
 from cbir.jobs.scenes import Group
 from cbir.recipe import Recipe
 from cbir.ui.service import Service
@@ -117,7 +117,7 @@ async def _asked(
     given = {name: value for name, value in request.query_params.items() if value}
     posted = request.method == "POST"
     source = await received(request) if posted else service.source(given.pop("image", ""))
-    return source, checked_box(given.pop("box").split(",")) if "box" in given else None, given
+    return source, Box.checked(given.pop("box").split(",")) if "box" in given else None, given
 
 
 @router.api_route("/search", methods=["GET", "POST"])

@@ -39,8 +39,9 @@ def build(arguments: Namespace) -> int:
 
 
 def search(arguments: Namespace) -> int:
+    from cbir.jobs.box import Box
+    from cbir.jobs.examples import name_of
     from cbir.jobs.queries import ListedQuery, read_queries
-    from cbir.jobs.query import checked_box, name_of
 
     if arguments.top < 1:
         raise UsageError(f"--top must be 1 or more, not {arguments.top}.")
@@ -48,7 +49,7 @@ def search(arguments: Namespace) -> int:
         raise UsageError("Name an IMAGE to search for, or a CSV file of them with --queries.")
     if arguments.box is not None and not arguments.images:
         raise UsageError("--box goes with an IMAGE. A --queries file gives its own boxes.")
-    box = None if arguments.box is None else checked_box(arguments.box.split(","))
+    box = None if arguments.box is None else Box.checked(arguments.box.split(","))
     collection, how = _opened(arguments)
     queries = [ListedQuery(name_of(image), image, box) for image in arguments.images]
     queries += read_queries(arguments.queries) if arguments.queries else []

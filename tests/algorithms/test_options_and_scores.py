@@ -1,9 +1,11 @@
+from dataclasses import fields
+
 import numpy as np
 import pytest
 
 from cbir import UsageError
 from cbir.options import ExtractOptions, Options
-from cbir.recipe import Recipe
+from cbir.recipe import How, Recipe
 from cbir.scores import average_precision
 
 
@@ -45,6 +47,10 @@ def test_options_cannot_be_made_with_a_wrong_value(wrong):
 def test_numbers_of_any_type_become_the_declared_one():
     options = ExtractOptions(size=np.int64(800), features="1e3", threshold=".01")
     assert repr(options) == repr(ExtractOptions(size=800, features=1000, threshold=0.01))
+
+
+def test_editors_are_offered_every_field_of_a_recipe():
+    assert list(How.__annotations__) == [field.name for field in fields(Recipe)]
 
 
 def test_a_recipe_fills_in_its_defaults():
