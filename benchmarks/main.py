@@ -40,7 +40,7 @@ def main_job(data, scratch):
     ukbench, _ = built(data, trials.members(data, "ukbench"), scratch / "ukbench")  # also compiles
     top4 = evaluate(cbir.open(ukbench), "ukbench")["scores"]["top4"]
     images = trials.lay(data, paths, scratch / "oxford" / "images")
-    y = yardstick(sorted(images.rglob("*.jpg")))
+    opencv = yardstick(sorted(images.rglob("*.jpg")))
     extraction = trials.cbir_command("build", images, scratch / "extract", "--until", "extract")
     workspace, whole = built(data, paths, scratch / "oxford")
     full, bare = scores(workspace, data), scores(workspace, data, verify=0, expand="none")
@@ -52,17 +52,14 @@ def main_job(data, scratch):
 
     yield "`oxford` mAP", "95 or more", f"{full['mAP']:.1f}"
     yield "the same with `--verify 0 --expand none`", "77 or more", f"{bare['mAP']:.1f}"
-    matches = f"{full['match_precision']:.3f}, {full['match_recall']:.3f}"
-    yield "`oxford` match precision, recall", "0.97, 0.85 or more", matches
+    yield "`oxford`, precision of matches", "0.97 or more", f"{full['match_precision']:.3f}"
+    yield "`oxford`, recall of matches", "0.85 or more", f"{full['match_recall']:.3f}"
     yield "`oxford-strict` mAP", "89 or more", f"{strict['mAP']:.1f}"
     yield "`ukbench`, of 4", "3.95 or more", f"{top4:.3f}"
-    yield "Y", "", f"{y:.1f} s"
-    yield (
-        "`cbir build --until extract`",
-        "Y / 3.5 or less",
-        f"Y / {y / extraction:.1f} ({extraction:.1f} s)",
-    )
-    yield "the whole `cbir build`", "Y or less", f"{whole / y:.2f} Y ({whole:.1f} s)"
+    yield "OpenCV's SIFT, extraction alone", "", f"{opencv:.1f} s"
+    for name, target, taken in (("--until extract", 3.5, extraction), ("to the end", 1, whole)):
+        speed = f"{taken:.1f} s: {opencv / taken:.1f} times as fast"
+        yield f"`cbir build` {name}", f"{target} times as fast as that", speed
     ratio = f"{ours / theirs:.2f} ({1000 * ours:.0f} ms against {1000 * theirs:.0f})"
     yield "a query, against OpenCV SIFT on its file", "0.4 or less", ratio
     yield "bytes a feature, the model aside", "150 or less", f"{size:.0f}"
