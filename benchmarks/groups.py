@@ -19,9 +19,9 @@ from benchmarks.trials import built
 from cbir import area_ratio, bow, grouping
 from cbir.homography import project
 from cbir.jobs.evaluate import evaluate
-from cbir.jobs.graph import verifier_of
 from cbir.jobs.group import read_pairs
 from cbir.storage.publishing import inventory
+from cbir.verification import Verifier
 
 
 def pair_scores(groups, paths):
@@ -127,11 +127,9 @@ def constraint(data, scratch):
         first, other = (
             directory.ids[p.relative_to(data).as_posix()] for p in (path.with_stem("img1"), path)
         )
-        matches = (
-            verifier_of(snapshot.vocabulary, *directory.home(first))
-            .tentative(directory.view(other))
-            .matches
-        )
+        reader, row = directory.home(first)
+        verifier = Verifier(reader.query_view(row, snapshot.vocabulary))
+        matches = verifier.tentative(directory.view(other)).matches
         truth = np.loadtxt(path.with_name(f"H1to{path.stem[-1]}p"))
         right += [
             np.linalg.norm(project(truth, matches.query.T - 0.5) + 0.5 - matches.image.T, axis=1)

@@ -3,6 +3,8 @@
 So they are gathered into families, and no family may take more than a few places.
 """
 
+import math
+
 import numpy as np
 
 from cbir import asmk
@@ -43,7 +45,7 @@ def merged(images: Array, scores: Array, leading: Array, count: int) -> Ranking:
     One family may be in every file, so the others take half of the places at most.
     """
     allowed = leading.copy()
-    allowed[best(np.arange(len(images)), scores * ~leading, -(-count // 2)).images] = True
+    allowed[best(np.arange(len(images)), scores * ~leading, math.ceil(count / 2)).images] = True
     return best(images[allowed], scores[allowed], count)
 
 

@@ -1,10 +1,11 @@
 """How files are dealt into shards and batches, and how small batches are merged."""
 
+import math
 from collections import Counter
 
-from cbir.jobs.tasks import runs
+from cbir.jobs.dividing import runs
 from cbir.storage.catalogue import Entry
-from cbir.storage.outputs import digest
+from cbir.storage.keys import digest
 from cbir.storage.workspace import Plan
 
 _MOST_BATCHES = 5
@@ -13,7 +14,7 @@ _SMALLEST, _SMALLEST_MERGED, _LARGEST = 4, 32, 256  # images in a shard
 
 
 def _shard_size(images: int, smallest: int) -> int:
-    return max(smallest, min(-(-images // _SHARDS), _LARGEST))
+    return max(smallest, min(math.ceil(images / _SHARDS), _LARGEST))
 
 
 def _dealt(entries: list[Entry], size: int) -> dict[str, list[Entry]]:

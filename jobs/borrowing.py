@@ -6,8 +6,10 @@ from typing import Any
 
 from cbir.errors import UsageError
 from cbir.jobs.snapshot import Snapshot
-from cbir.jobs.tasks import Build, task
-from cbir.jobs.train import model_settings
+from cbir.jobs.state import Build
+from cbir.jobs.tasks import Task, unkeyed
+from cbir.jobs.train import model_parts
+from cbir.jobs.train_words import Tree
 from cbir.storage.outputs import Output
 from cbir.storage.store import Store
 
@@ -27,19 +29,18 @@ def settings_with(lender: Snapshot, settings: Mapping[str, Any]) -> dict[str, An
 
 def borrow(build: Build, lender: Snapshot) -> None:
     """Copy the lender's model, and pin it. The kind of FAISS index must suit our own size."""
-
-    def copy(role: str) -> Output:
-        source = lender.manifest.outputs[role]
-        output = build.run_here(task(f"train/{role}", _copy, source, lender=lender.store))
-        build.keep(**{role: output})
-        return output
-
     build.plan.vocabulary_from = str(lender.store)
-    for role, settings in model_settings(build.options).items():
-        build.pin(role, settings, copy(role))
+    for part in model_parts(build.options):
+        source = lender.manifest.outputs[part.pin.name]
+        build.pins.set(part.pin, build.run_here(CopyPart(source, lender.store)))
 
 
-def _copy(store: Store, folder: Path, source: Output, *, lender: Store) -> dict[str, Any]:
-    for name in source.files:
-        (folder / Path(name).name).write_bytes(lender.contents(source, name))
-    return source.summary
+class CopyPart(Task):
+    step = "train/borrowed"
+    source: Output
+    lender: Store = unkeyed()
+
+    def write(self, store: Store, folder: Path) -> Tree | None:
+        for name in self.source.files:
+            (folder / Path(name).name).write_bytes(self.lender.contents(self.source, name))
+        return self.source.summary_as(Tree) if self.source.summary else None

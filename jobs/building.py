@@ -21,7 +21,7 @@ from cbir.jobs.index import index
 from cbir.jobs.preflight import connector, listed
 from cbir.jobs.scan import scan
 from cbir.jobs.snapshot import Snapshot
-from cbir.jobs.tasks import Build
+from cbir.jobs.state import Build
 from cbir.jobs.train import train
 from cbir.jobs.wording import amount, left_out
 from cbir.options import PRESETS, STAGES, Options, checked
@@ -41,10 +41,40 @@ _STAGES: dict[str, Callable[[Build], None]] = dict(
 
 
 @overload
-def build(images: Place, workspace: Place, *, until: None = None, **more: Any) -> Collection: ...
+def build(
+    images: Place,
+    workspace: Place,
+    *,
+    until: None = ...,
+    preset: str | Sequence[str] | None = ...,
+    config: Place | None = ...,
+    options: Mapping[str, Any] | None = ...,
+    workers: int | None = ...,
+    cluster: Place | None = ...,
+    client: "Client | None" = ...,
+    vocabulary: Place | None = ...,
+    retry_skipped: bool = ...,
+    accept_losses: bool = ...,
+    progress: bool = ...,
+) -> Collection: ...
 @overload
-def build(images: Place, workspace: Place, *, until: str, **more: Any) -> Collection | None: ...
-def build(  # type: ignore[misc]
+def build(
+    images: Place,
+    workspace: Place,
+    *,
+    until: str,
+    preset: str | Sequence[str] | None = ...,
+    config: Place | None = ...,
+    options: Mapping[str, Any] | None = ...,
+    workers: int | None = ...,
+    cluster: Place | None = ...,
+    client: "Client | None" = ...,
+    vocabulary: Place | None = ...,
+    retry_skipped: bool = ...,
+    accept_losses: bool = ...,
+    progress: bool = ...,
+) -> Collection | None: ...
+def build(
     images: Place,
     workspace: Place,
     *,
@@ -99,8 +129,18 @@ def build(  # type: ignore[misc]
         with lock.building(store) as confirm_hold, closing(Runner(connect, reporter)) as runner:
             plan = records.read_plan(store) or records.Plan()
             chosen = Options().updated(plan.options).updated(settings)
-            given = confirm_hold, retry_skipped, accept_losses
-            job = Build(store, plan, chosen, listing, runner, reporter, store.finished(), *given)
+            job = Build(
+                store=store,
+                plan=plan,
+                options=chosen,
+                listing=listing,
+                runner=runner,
+                progress=reporter,
+                done=store.finished(),
+                confirm_hold=confirm_hold,
+                retry_skipped=retry_skipped,
+                accept_losses=accept_losses,
+            )
             for name in STAGES[: last + 1]:
                 if name == "train" and lender:
                     borrowing.borrow(job, lender)
@@ -128,7 +168,8 @@ def _run_stage(job: Build, name: str) -> None:
 def _publish(job: Build) -> None:
     job.confirm_hold()
     job.plan.published = True
-    manifest = records.Manifest(job.plan, extractor.VERSION, job.roles)
+    manifest = records.Manifest(job.plan, extractor.VERSION, job.roles.by_name())
+    job.keep(*manifest.outputs.values())
     publishing.publish(job.store, manifest, list(job.kept.values()), job.done)
     job.save_plan()
 
@@ -158,11 +199,11 @@ def _has_vanished(store: Store) -> bool:
 
 
 def _summarise(job: Build, last: str, seconds: float) -> None:
-    for line in left_out(job.report, most=10) if job.report else ():
+    for line in left_out(job.report, most=10):
         job.progress.say(line)
     if last != STAGES[-1]:
         job.progress.say(f"Stopped after {last}, in {seconds:.1f} s.")
         return
     state = f"is built, in {seconds:.1f} s" if job.computed else "is up to date"
-    counts = f"{amount(job.report['images'], 'image')}, {amount(job.report['features'], 'feature')}"
+    counts = f"{amount(job.report.images, 'image')}, {amount(job.report.features, 'feature')}"
     job.progress.say(f"{job.store} {state}: {counts}.")

@@ -7,14 +7,13 @@ extraction. So a file that could be a known one is compared with it by checksum.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from cbir.jobs.extract import UNREAD
-from cbir.jobs.tasks import Build
+from cbir.jobs.state import Build
 from cbir.storage.ahead import ahead
 from cbir.storage.catalogue import Entry
+from cbir.storage.contents import Fault
 from cbir.storage.fetching import fetch
 from cbir.storage.integrity import checksum
 from cbir.storage.listing import Listing, locate
-from cbir.storage.outputs import Output
 from cbir.storage.remote import UnreachableError
 from cbir.storage.shards import Shard, ShardReader
 from cbir.storage.store import Store
@@ -22,7 +21,7 @@ from cbir.storage.store import Store
 _READERS = 8  # threads
 
 
-def surviving(build: Build, entries: list[Entry], extracted: dict[str, Output]) -> dict[int, Entry]:
+def surviving(build: Build, entries: list[Entry], extracted: dict[str, Shard]) -> dict[int, Entry]:
     """By id, those of `entries` whose content is still there, under their present names.
 
     `extracted` has the finished shards, by name. A file that is to be tried again does not survive.
@@ -30,9 +29,9 @@ def surviving(build: Build, entries: list[Entry], extracted: dict[str, Output]) 
     listing = build.listing
     retried = {
         image
-        for output in extracted.values()
-        for image, kind, _ in output.summary["skipped"]
-        if kind == UNREAD or build.retry_skipped
+        for shard in extracted.values()
+        for image, skip in shard.contents.skipped.items()
+        if skip.fault is Fault.UNREAD or build.retry_skipped
     }
     kept, doubtful = {}, []
     for entry in entries:
@@ -56,7 +55,7 @@ def _is_hidden_by_error(path: str, listing: Listing) -> bool:
 
 
 def _found_by_content(
-    build: Build, entries: list[Entry], paths: set[str], extracted: dict[str, Output]
+    build: Build, entries: list[Entry], paths: set[str], extracted: dict[str, Shard]
 ) -> dict[int, Entry]:
     """The entries whose content one of `paths` now has."""
     files, known = build.listing.files, _stored_checksums(build.store, entries, extracted)
@@ -83,14 +82,14 @@ def _found_by_content(
 
 
 def _stored_checksums(
-    store: Store, entries: list[Entry], extracted: dict[str, Output]
+    store: Store, entries: list[Entry], extracted: dict[str, Shard]
 ) -> dict[int, str]:
     """By id, those of the files in the entries' shards, as they were when they were extracted."""
     checksums: dict[int, str] = {}
     for name in {entry.shard for entry in entries} & extracted.keys():
-        shard = ShardReader(store, Shard(extracted[name]))
-        checksums |= {image: shard.checksum(row) for row, image in enumerate(shard.ids.tolist())}
-        checksums |= dict(extracted[name].summary["skipped_contents"])
+        reader, contents = ShardReader(store, extracted[name]), extracted[name].contents
+        checksums |= {image: reader.checksum(row) for row, image in enumerate(contents.ids)}
+        checksums |= {i: skip.checksum for i, skip in contents.skipped.items() if skip.checksum}
     return checksums
 
 

@@ -7,7 +7,9 @@ import numpy as np
 
 from cbir.embedding import full_vectors
 from cbir.jit import Array
-from cbir.jobs.tasks import Build, image_count, runs, task
+from cbir.jobs.dividing import runs
+from cbir.jobs.state import Build
+from cbir.jobs.tasks import Task
 from cbir.options import EncodeOptions, VladOptions
 from cbir.reduction import Reduction
 from cbir.signatures import repeated_words
@@ -21,7 +23,7 @@ from cbir.storage.records import (
     write_faiss,
     write_record,
 )
-from cbir.storage.shards import Encoded, Shard, ShardReader, write_encoded
+from cbir.storage.shards import Encoded, Shard, ShardReader, image_count, write_encoded
 from cbir.storage.store import Store
 from cbir.vocabulary import WORDS_A_FEATURE
 
@@ -30,29 +32,29 @@ _TOGETHER = 32  # images quantised at once, so that each cell's matrix product i
 
 def encode(build: Build) -> None:
     shards = with_vectors(build, "encode vectors", list(build.shards.values()))
-    quantiser = build.roles["quantiser"]
-    tasks = [task("encode/codes", _codes, s, quantiser, weight=image_count(s)) for s in shards]
-    codes = build.run("encode codes", "images", tasks)
-    shards = [replace(shard, codes=output) for shard, output in zip(shards, codes, strict=True)]
+    shards = _with_codes(build, shards)
     if not build.options.vectors.only:
-        model = build.roles["vocabulary"], build.options.encode
-        tasks = [
-            task("encode/words", _words, s.features, *model, weight=image_count(s)) for s in shards
-        ]
-        words = build.run("encode words", "images", tasks)
-        shards = [replace(shard, words=output) for shard, output in zip(shards, words, strict=True)]
+        shards = _with_words(build, shards)
     build.shards = dict(zip(build.shards, shards, strict=True))
-    build.keep(*(output for shard in shards for output in vars(shard).values() if output))
+    build.keep(*(output for shard in shards for output in shard.outputs.values()))
 
 
 def with_vectors(build: Build, label: str, shards: list[Shard]) -> list[Shard]:
-    model, options = build.roles["encoder"], build.options.vlad
-    tasks = [
-        task("encode/vectors", _vectors, shard.features, model, options, weight=image_count(shard))
-        for shard in shards
-    ]
+    tasks = [MakeVectors(s.features, build.roles.encoder, build.options.vlad) for s in shards]
     outputs = build.run(label, "images", tasks)
     return [replace(shard, vectors=output) for shard, output in zip(shards, outputs, strict=True)]
+
+
+def _with_codes(build: Build, shards: list[Shard]) -> list[Shard]:
+    tasks = [MakeCodes(shard, build.roles.quantiser) for shard in shards]
+    outputs = build.run("encode codes", "images", tasks)
+    return [replace(shard, codes=output) for shard, output in zip(shards, outputs, strict=True)]
+
+
+def _with_words(build: Build, shards: list[Shard]) -> list[Shard]:
+    tasks = [AssignWords(s.features, build.roles.vocabulary, build.options.encode) for s in shards]
+    outputs = build.run("encode words", "images", tasks)
+    return [replace(shard, words=output) for shard, output in zip(shards, outputs, strict=True)]
 
 
 def shard_vectors(shard: ShardReader, model: Arrays, options: VladOptions, step: int = 1) -> Array:
@@ -61,36 +63,61 @@ def shard_vectors(shard: ShardReader, model: Arrays, options: VladOptions, step:
     return full_vectors(images, read_aggregator(model, options), options)
 
 
-def _words(
-    store: Store, folder: Path, features: Output, model: Output, options: EncodeOptions
-) -> None:
-    shard, vocabulary = ShardReader(store, Shard(features)), read_vocabulary(store, model)
-    images = []
-    for spans in runs(shard.spans(), _TOGETHER):
-        first = spans[0].start
-        quantised = vocabulary.quantise(shard.descriptors[first : spans[-1].stop], options.paths)
-        for span in spans:
-            rows = slice(span.start - first, span.stop - first)
-            residuals = quantised.part(rows, words=1).residuals()
-            repeated = repeated_words(residuals.words, residuals.summed())
-            images.append(
-                Encoded(quantised.words[rows], residuals.each().signatures[:, 0], repeated)
-            )
-    write_encoded(folder, images, WORDS_A_FEATURE)
+class MakeVectors(Task):
+    step = "encode/vectors"
+    features: Output
+    encoder: Output
+    options: VladOptions
+
+    @property
+    def weight(self) -> int:
+        return image_count(Shard(self.features))
+
+    def write(self, store: Store, folder: Path) -> None:
+        model = store.arrays(self.encoder)
+        full = shard_vectors(ShardReader(store, Shard(self.features)), model, self.options)
+        reduced = read_record(model, Reduction).apply(full, self.options.final_power)
+        write_record(folder, vectors=reduced.astype(np.float16))
 
 
-def _vectors(
-    store: Store, folder: Path, features: Output, vlad_model: Output, options: VladOptions
-) -> None:
-    model = store.arrays(vlad_model)
-    full = shard_vectors(ShardReader(store, Shard(features)), model, options)
-    reduced = read_record(model, Reduction).apply(full, options.final_power)
-    write_record(folder, vectors=reduced.astype(np.float16))
+class MakeCodes(Task):
+    step = "encode/codes"
+    shard: Shard
+    quantiser: Output
+
+    @property
+    def weight(self) -> int:
+        return image_count(self.shard)
+
+    def write(self, store: Store, folder: Path) -> None:
+        reader, index = ShardReader(store, self.shard), read_faiss(store, self.quantiser)
+        described = reader.vectors.any(axis=1)  # FAISS ranks a zero vector high for every query
+        ids = reader.ids[described].astype(np.int64)
+        index.add_with_ids(reader.vectors[described].astype(np.float32), ids)
+        write_faiss(folder, index)
 
 
-def _codes(store: Store, folder: Path, shard: Shard, quantiser: Output) -> None:
-    reader, index = ShardReader(store, shard), read_faiss(store, quantiser)
-    described = reader.vectors.any(axis=1)  # FAISS would rank a zero vector high for every query
-    ids = reader.ids[described].astype(np.int64)
-    index.add_with_ids(reader.vectors[described].astype(np.float32), ids)
-    write_faiss(folder, index)
+class AssignWords(Task):
+    step = "encode/words"
+    features: Output
+    vocabulary: Output
+    options: EncodeOptions
+
+    @property
+    def weight(self) -> int:
+        return image_count(Shard(self.features))
+
+    def write(self, store: Store, folder: Path) -> None:
+        shard = ShardReader(store, Shard(self.features))
+        vocabulary = read_vocabulary(store, self.vocabulary)
+        images = []
+        for spans in runs(shard.spans(), _TOGETHER):
+            first, last = spans[0].start, spans[-1].stop
+            quantised = vocabulary.quantise(shard.descriptors[first:last], self.options.paths)
+            for span in spans:
+                rows = slice(span.start - first, span.stop - first)
+                residuals = quantised.part(rows, words=1).residuals()
+                signatures = residuals.each().signatures[:, 0]
+                repeated = repeated_words(residuals.words, residuals.summed())
+                images.append(Encoded(quantised.words[rows], signatures, repeated))
+        write_encoded(folder, images, WORDS_A_FEATURE)

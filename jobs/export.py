@@ -73,7 +73,7 @@ def _vectors(snapshot: Snapshot, path: Path, notes: list[str]) -> None:
 
 def _faiss(snapshot: Snapshot, path: Path, notes: list[str]) -> None:
     with replacing(path) as file:
-        file.write(snapshot.store.contents(snapshot.manifest.outputs["faiss"], FAISS))
+        file.write(snapshot.store.contents(snapshot.roles.faiss, FAISS))
 
 
 EXPORTS: dict[str, Callable[[Snapshot, Path, list[str]], None]] = {

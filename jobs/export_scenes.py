@@ -16,15 +16,15 @@ from cbir.errors import UsageError
 from cbir.graph import edge_ends
 from cbir.grouping import Links
 from cbir.jobs import scenes
-from cbir.jobs.graph import verifier_of
 from cbir.jobs.snapshot import Snapshot
 from cbir.jobs.wording import amount
 from cbir.pairing import choose_pairs
 from cbir.storage import formats, locations
+from cbir.storage.keys import digest
 from cbir.storage.listing import LINKS_MARK, locate
-from cbir.storage.outputs import digest
 from cbir.storage.records import read_record
 from cbir.storage.writing import path_cell, replacing, spreadsheet, utf8
+from cbir.verification import Verifier
 
 _IMAGE = {"image": pa.string(), "width": pa.int32(), "height": pa.int32(), "orientation": pa.int8()}
 _ENDS = {f"{name}{end}": kind for end in (1, 2) for name, kind in _IMAGE.items()}
@@ -150,7 +150,7 @@ def matches(snapshot: Snapshot, path: Path, notes: list[str]) -> None:
             reader, row = directory.home(a)
             if held and held is not reader:
                 held.release()
-            held, verifier = reader, verifier_of(snapshot.vocabulary, reader, row)
+            held, verifier = reader, Verifier(reader.query_view(row, snapshot.vocabulary))
             for _, b in links:
                 fits = [
                     f for f in verifier.fits(directory.view(b)) if not snapshot.on_overlay(b, f)

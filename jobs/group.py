@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from cbir.footprints import footprints
 from cbir.graph import Adjacency, Pairs
 from cbir.jit import Array
-from cbir.jobs.index import removed_ids
-from cbir.jobs.tasks import Build, task
+from cbir.jobs.state import Build
+from cbir.jobs.tasks import Task, unkeyed
 from cbir.options import GroupOptions
 from cbir.storage.directory import Directory
 from cbir.storage.outputs import Output
@@ -19,11 +19,9 @@ from cbir.storage.store import Store
 
 
 def group(build: Build) -> None:
-    graph = build.roles["adjacency"], build.edges, removed_ids(build)
-    work = task(
-        "group/groups", _group, *graph, build.options.groups, where=build.roles["directory"]
-    )
-    build.keep(groups=build.run_one("group", work))
+    roles, options = build.roles, build.options.groups
+    task = FindGroups(roles.adjacency, build.edges, build.removed_ids, options, roles.directory)
+    roles.groups = build.run_one("group", task)
 
 
 def read_pairs(store: Store, edges: Sequence[Output], wanted: Callable[[Pairs], Array]) -> Pairs:
@@ -32,36 +30,47 @@ def read_pairs(store: Store, edges: Sequence[Output], wanted: Callable[[Pairs], 
     return Pairs(*map(np.concatenate, zip(*chosen, strict=True)))
 
 
-def _group(
-    store: Store,
-    folder: Path,
-    adjacency: Output,
-    edges: Sequence[Output],
-    removed: list[int],
-    options: GroupOptions,
-    *,
-    where: Output,
-) -> dict[str, Any]:
-    from cbir import grouping
+class Grouped(NamedTuple):
+    groups: int  # at the verified level
 
-    def telling(pairs: Pairs) -> Array:
-        kept: Array = alive[pairs.ends[:, 0]] & alive[pairs.ends[:, 1]]
-        similar = (pairs.similarity >= options.similarity) | (pairs.doubtful > 0)
-        kept &= similar | (pairs.survivors >= options.survivors)
-        return kept
 
-    arrays, alive = store.arrays(adjacency), Directory(store, where).alive
-    graph, pairs = read_record(arrays, Adjacency), read_pairs(store, edges, telling)
-    usable = ~arrays["overlays.edges"] & ~graph.faint
-    hints, prints = (
-        grouping.hints_of(graph, usable, pairs, options),
-        footprints(graph.starts, graph.points),
-    )
-    links = grouping.verified_links(graph, prints, usable, hints, options)
-    coarse = grouping.forest(grouping.coarse_links(pairs, options.similarity), len(alive))
-    fine_links = grouping.fine_links(pairs, coarse, pairs.survivors, options.survivors)
-    fine, verified = (grouping.forest(each, len(alive)) for each in (fine_links, links))
-    parts = {"links": links, "hints": hints, "coarse": coarse, "fine": fine, "verified": verified}
-    named = {k: v for name, part in parts.items() for k, v in prefixed(f"{name}.", part).items()}
-    write_record(folder, **named)
-    return {"groups": len(np.unique(verified.centre[verified.parent >= 0]))}
+class FindGroups(Task):
+    step = "group/groups"
+    adjacency: Output
+    edges: Sequence[Output]
+    removed: list[int]  # with the adjacency, this settles all that is read of the directory
+    options: GroupOptions
+    directory: Output = unkeyed()
+
+    def write(self, store: Store, folder: Path) -> Grouped:
+        from cbir import grouping
+
+        options = self.options
+
+        def telling(pairs: Pairs) -> Array:
+            kept: Array = alive[pairs.ends[:, 0]] & alive[pairs.ends[:, 1]]
+            similar = (pairs.similarity >= options.similarity) | (pairs.doubtful > 0)
+            kept &= similar | (pairs.survivors >= options.survivors)
+            return kept
+
+        arrays, alive = store.arrays(self.adjacency), Directory(store, self.directory).alive
+        graph, pairs = read_record(arrays, Adjacency), read_pairs(store, self.edges, telling)
+        usable = ~arrays["overlays.edges"] & ~graph.faint
+        hints = grouping.hints_of(graph, usable, pairs, options)
+        prints = footprints(graph.starts, graph.points)
+        links = grouping.verified_links(graph, prints, usable, hints, options)
+        coarse = grouping.forest(grouping.coarse_links(pairs, options.similarity), len(alive))
+        fine_links = grouping.fine_links(pairs, coarse, pairs.survivors, options.survivors)
+        fine, verified = (grouping.forest(each, len(alive)) for each in (fine_links, links))
+        parts = {
+            "links": links,
+            "hints": hints,
+            "coarse": coarse,
+            "fine": fine,
+            "verified": verified,
+        }
+        named = {
+            k: v for name, part in parts.items() for k, v in prefixed(f"{name}.", part).items()
+        }
+        write_record(folder, **named)
+        return Grouped(len(np.unique(verified.centre[verified.parent >= 0])))

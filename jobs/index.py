@@ -1,20 +1,25 @@
 """The index stage: inverted-file segments, the merged FAISS index, and the directory."""
 
+import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from cbir import asmk, bow, gvp
 from cbir.families import families
-from cbir.jobs.tasks import GROWTH, Build, Task, evenly, feature_count, image_count, key_of, task
+from cbir.jobs.dividing import evenly
+from cbir.jobs.pins import GROWTH, Pin
+from cbir.jobs.state import Build
+from cbir.jobs.tasks import Task, unkeyed
+from cbir.jobs.train_words import Tree
 from cbir.options import LONGEST_PHRASE, PhraseOptions
-from cbir.storage.directory import write_directory
+from cbir.storage.directory import Report, write_directory
+from cbir.storage.listing import Columns
 from cbir.storage.outputs import Output
 from cbir.storage.records import prefixed, read_faiss, write_faiss, write_record
-from cbir.storage.shards import Shard, ShardReader
+from cbir.storage.shards import Shard, ShardReader, feature_count, image_count
 from cbir.storage.store import Store
 
 _IDF_IMAGES = 100_000  # enough to know how common each word is
@@ -24,44 +29,57 @@ _ONE_SEGMENT = 8_000_000  # features: more would keep one worker for seconds whi
 
 def index(build: Build) -> None:
     if not build.options.vectors.only:
+        build.roles.idf = _idf(build)
         _index_words(build)
-    codes = [shard.codes for shard in build.shards.values()]
-    merging = task("index/faiss", _merge, build.roles["quantiser"], codes, removed_ids(build))
-    build.keep(faiss=build.run_one("index codes", merging), directory=_directory(build))
+    shards = list(build.shards.values())
+    codes = [shard.codes for shard in shards if shard.codes]
+    merging = MergeCodes(build.roles.quantiser, codes, build.removed_ids)
+    build.roles.faiss = build.run_one("index codes", merging)
+    directory = WriteDirectory(
+        paths=build.indexed,
+        column_text=repr(build.listing.columns),
+        folders=[output.folder for shard in shards for output in shard.outputs.values()],
+        id_count=build.plan.next_id,
+        report=build.report,
+        columns=build.listing.columns,
+        shards=shards,
+    )
+    build.roles.directory = build.run_here(directory)
+
+
+def _idf(build: Build) -> Output:
+    """It is counted again as the collection grows, even under a borrowed vocabulary."""
+    pin = Pin("idf", (build.roles.vocabulary, build.options.encode))
+    pinned = build.pins.output(pin)
+    if pinned and len(build.indexed) < GROWTH * build.plan.idf_images:
+        return pinned
+    shards = [shard.with_words_only() for shard in build.shards.values()]
+    shards = evenly(shards, _IDF_IMAGES / len(build.indexed))
+    words = build.roles.vocabulary.summary_as(Tree).words
+    count = math.ceil(len(shards) / _IDF_SHARDS_A_TASK)
+    tasks = [CountHolders(shards[first::count], words) for first in range(count)]
+    holders = build.run("index counts", "tasks", tasks)
+    build.plan.idf_images = len(build.indexed)
+    return build.pins.set(pin, build.run_here(WeighWords(holders, image_count(*shards))))
 
 
 def _index_words(build: Build) -> None:
-    settings = build.roles["vocabulary"], build.options.encode
-    if len(build.indexed) >= GROWTH * build.plan.idf_images:  # even under a borrowed vocabulary
-        build.plan.pins.pop("idf", None)
-    idf = build.pinned("idf", settings, partial(_learn_idf, build))
-    groups = [list(_segmented(build, batch)) for batch in build.plan.batches]
-    each, grid = [shards for batch in groups for shards in batch], build.options.phrases
-    tasks = [task("index/segment", _segment, shards, idf) for shards in each]
-    tasks += [task("index/phrases", _phrase_norms, shards, idf, grid) for shards in each]
-    outputs = build.run("index words", "tasks", tasks)
-    segments = iter(outputs)
-    build.segments = [[next(segments) for _ in batch] for batch in groups]
-    for role, made in (("segment", outputs[: len(each)]), ("phrases", outputs[len(each) :])):
-        build.keep(**{f"{role} {number}": output for number, output in enumerate(made)})
-
-
-def removed_ids(build: Build) -> list[int]:
-    """The images that the shards still hold, but the collection does not."""
-    held = (image for shard in build.shards.values() for image in shard.features.summary["ids"])
-    return [image for image in held if image not in build.indexed]
-
-
-def with_words_only(shard: Shard) -> Shard:
-    """So that a key does not change with the vectors' options."""
-    return Shard(shard.features, shard.words)
+    by_batch = [list(_segmented(build, batch)) for batch in build.plan.batches]
+    segments, idf = [shards for batch in by_batch for shards in batch], build.roles.idf
+    inverting = [InvertSegment(shards, idf) for shards in segments]
+    phrases = [NormPhrases(shards, idf, build.options.phrases) for shards in segments]
+    outputs = build.run("index words", "tasks", [*inverting, *phrases])
+    build.roles.segments, build.roles.phrases = outputs[: len(segments)], outputs[len(segments) :]
+    in_order = iter(build.roles.segments)
+    build.segments = [[next(in_order) for _ in batch] for batch in by_batch]
 
 
 def _segmented(build: Build, batch: list[str]) -> Iterator[list[Shard]]:
     """Runs of a batch's shards that each fit in a segment, and are about as large as each other."""
-    shards = [with_words_only(build.shards[name]) for name in batch]
+    shards = [build.shards[name].with_words_only() for name in batch]
     total, most = feature_count(*shards), build.options.index.segment_features
-    even = total / max(-(-total // most), 1 + (total > _ONE_SEGMENT))
+    fewest_segments = 2 if total > _ONE_SEGMENT else 1
+    even = total / max(math.ceil(total / most), fewest_segments)
     run: list[Shard] = []
     features = images = 0
     for shard in shards:
@@ -74,70 +92,96 @@ def _segmented(build: Build, batch: list[str]) -> Iterator[list[Shard]]:
     yield run
 
 
-def _learn_idf(build: Build) -> Output:
-    shards = evenly(
-        [*map(with_words_only, build.shards.values())], _IDF_IMAGES / len(build.indexed)
-    )
-    words, count = build.roles["vocabulary"].summary["words"], -(-len(shards) // _IDF_SHARDS_A_TASK)
-    tasks = [task("index/holders", _holders, shards[n::count], words) for n in range(count)]
-    counts = build.run("index counts", "tasks", tasks)
-    build.plan.idf_images = len(build.indexed)
-    return build.run_here(task("index/idf", _idf, counts, image_count(*shards)))
-
-
-def _holders(store: Store, folder: Path, shards: Sequence[Shard], words: int) -> None:
+class CountHolders(Task):
     """For each word, the number of images that have it."""
-    holders = np.zeros(words, np.int32)
-    for shard in (ShardReader(store, shard) for shard in shards):
-        for row in range(len(shard.ids)):
-            holders[shard.signed(row).words] += 1  # a repeated index adds once
-    write_record(folder, holders=holders)
+
+    step = "index/holders"
+    shards: Sequence[Shard]
+    words: int
+
+    def write(self, store: Store, folder: Path) -> None:
+        holders = np.zeros(self.words, np.int32)
+        for reader in (ShardReader(store, shard) for shard in self.shards):
+            for row in range(len(reader.ids)):
+                holders[reader.signed(row).words] += 1  # a repeated index adds once
+        write_record(folder, holders=holders)
 
 
-def _idf(store: Store, folder: Path, counts: Sequence[Output], images: int) -> None:
-    holders = np.sum([store.arrays(part)["holders"] for part in counts], axis=0)
-    write_record(folder, idf=asmk.inverse_document_frequency(holders, images))
+class WeighWords(Task):
+    step = "index/idf"
+    holders: Sequence[Output]
+    images: int
+
+    def write(self, store: Store, folder: Path) -> None:
+        holders = np.sum([store.arrays(part)["holders"] for part in self.holders], axis=0)
+        write_record(folder, idf=asmk.inverse_document_frequency(holders, self.images))
 
 
-def _segment(store: Store, folder: Path, shards: Sequence[Shard], idf: Output) -> dict[str, Any]:
-    ids, placed, summed, weights = [], [], [], store.arrays(idf)["idf"]
-    for reader in (ShardReader(store, shard) for shard in shards):
-        for row, image in enumerate(reader.ids.tolist()):
-            words, places = reader.placed(row)
-            ids.append(image)
-            placed.append(bow.Placed(words.copy(), places))  # a view would hold the whole file
-            summed.append(reader.summed(row))
-    occurrences = bow.invert(placed, weights)
-    del placed
-    inverted = asmk.invert(summed, weights)
-    leaders = families(inverted, summed, weights)
-    named = prefixed("bow.", occurrences)
-    write_record(folder, inverted, ids=np.array(ids, np.int32), leaders=leaders, **named)
-    return {"images": len(ids)}
+class Inverted(NamedTuple):
+    images: int
 
 
-def _phrase_norms(
-    store: Store, folder: Path, shards: Sequence[Shard], idf: Output, options: PhraseOptions
-) -> None:
+class InvertSegment(Task):
+    step = "index/segment"
+    shards: Sequence[Shard]
+    idf: Output
+
+    def write(self, store: Store, folder: Path) -> Inverted:
+        ids, placed, summed, idf = [], [], [], store.arrays(self.idf)["idf"]
+        for reader in (ShardReader(store, shard) for shard in self.shards):
+            for row, image in enumerate(reader.ids.tolist()):
+                words, places = reader.placed(row)
+                ids.append(image)
+                placed.append(bow.Placed(words.copy(), places))  # a view would hold the whole file
+                summed.append(reader.summed(row))
+        occurrences = prefixed("bow.", bow.invert(placed, idf))
+        del placed
+        inverted = asmk.invert(summed, idf)
+        leaders = families(inverted, summed, idf)
+        write_record(folder, inverted, ids=np.array(ids, np.int32), leaders=leaders, **occurrences)
+        return Inverted(len(ids))
+
+
+class NormPhrases(Task):
     """Apart from the segment, so that another grid does not cost a new graph."""
-    readers, weights = (ShardReader(store, shard) for shard in shards), store.arrays(idf)["idf"]
-    images = (reader.placed(row) for reader in readers for row in range(len(reader.ids)))
-    norms = [gvp.inverse_roots(gvp.phrases(image, weights, options), options) for image in images]
-    write_record(folder, norms=np.reshape(norms, (-1, LONGEST_PHRASE)))
+
+    step = "index/phrases"
+    shards: Sequence[Shard]
+    idf: Output
+    options: PhraseOptions
+
+    def write(self, store: Store, folder: Path) -> None:
+        idf, norms = store.arrays(self.idf)["idf"], []
+        for reader in (ShardReader(store, shard) for shard in self.shards):
+            for row in range(len(reader.ids)):
+                phrases = gvp.phrases(reader.placed(row), idf, self.options)
+                norms.append(gvp.inverse_roots(phrases, self.options))
+        write_record(folder, norms=np.reshape(norms, (-1, LONGEST_PHRASE)))
 
 
-def _merge(
-    store: Store, folder: Path, quantiser: Output, codes: Sequence[Output], removed: list[int]
-) -> None:
-    from cbir import pq
+class MergeCodes(Task):
+    step = "index/faiss"
+    quantiser: Output
+    codes: Sequence[Output]
+    removed: list[int]
 
-    shards = (read_faiss(store, shard) for shard in codes)
-    write_faiss(folder, pq.merge(read_faiss(store, quantiser), shards, np.array(removed)))
+    def write(self, store: Store, folder: Path) -> None:
+        from cbir import pq
+
+        empty = read_faiss(store, self.quantiser)
+        shards = (read_faiss(store, shard) for shard in self.codes)
+        write_faiss(folder, pq.merge(empty, shards, np.array(self.removed)))
 
 
-def _directory(build: Build) -> Output:
-    shards = [(shard, shard.features.summary["ids"]) for shard in build.shards.values()]
-    parts = build.indexed, build.listing.columns, shards, build.plan.next_id, build.report
-    folders = [output.folder for shard, _ in shards for output in vars(shard).values() if output]
-    key = key_of("index/directory", build.indexed, repr(build.listing.columns), folders, *parts[3:])
-    return build.run_here(Task(key, lambda _, folder: write_directory(folder, *parts), 1))
+class WriteDirectory(Task):
+    step = "index/directory"
+    paths: dict[int, str]
+    column_text: str  # stands for the columns, whose values may be of any type
+    folders: list[str]  # stands for the shards: the directory says where their files are
+    id_count: int
+    report: Report
+    columns: Columns = unkeyed()
+    shards: list[Shard] = unkeyed()
+
+    def write(self, store: Store, folder: Path) -> None:
+        write_directory(folder, self.paths, self.columns, self.shards, self.id_count, self.report)

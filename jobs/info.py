@@ -1,11 +1,13 @@
 """What a workspace holds, whether its build is complete or not."""
 
 from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 from cbir.options import STAGES
 from cbir.storage import locations, publishing, workspace
-from cbir.storage.directory import Directory
+from cbir.storage.directory import Directory, Report
+from cbir.storage.shards import Shard
 from cbir.storage.store import Store
 
 
@@ -20,16 +22,15 @@ def _facts(store: Store) -> dict[str, Any]:
     manifest = workspace.read_manifest(store)
     if manifest:
         plan, outputs = manifest.plan, publishing.inventory(store, manifest)
-        facts = {"words": 0, "edges": 0, "groups": 0} | Directory(
-            store, manifest.outputs["directory"]
-        ).report
+        report = Directory(store, manifest.roles.directory).report
+        facts = {"words": 0, "edges": 0, "groups": 0} | asdict(report)
         for role in manifest.outputs.keys() & {"vocabulary", "adjacency", "groups"}:
             facts |= manifest.outputs[role].summary
     else:
         plan, outputs = workspace.read_plan(store) or workspace.Plan(), [*store.finished().values()]
-        extracted = {i for o in outputs if o.stage == "extract" for i in o.summary["ids"]}
-        facts = {"images": 0, "features": 0, "skipped": [], "other_files": {}, "many_frames": 0}
-        facts |= {"files": plan.next_id, "extracted": len(extracted)}
+        shards = [Shard(output) for output in outputs if output.stage == "extract"]
+        extracted = {image for shard in shards for image in shard.contents.ids}
+        facts = asdict(Report()) | {"files": plan.next_id, "extracted": len(extracted)}
     sizes: Counter[str] = Counter()
     for output in outputs:
         sizes[output.stage] += output.size

@@ -26,10 +26,12 @@ if TYPE_CHECKING:
 
 def listed(images: locations.Place, had_images: bool = False) -> Listing:
     shown = locations.redacted(locations.normalised(images))
-    advice = (
-        " Nothing was changed. Is its disk mounted? --accept-losses confirms a loss of most "
-        "files, but some must be left."
-    ) * had_images
+    advice = ""
+    if had_images:
+        advice = (
+            " Nothing was changed. Is its disk mounted? --accept-losses confirms a loss of most "
+            "files, but some must be left."
+        )
     try:
         listing = list_images(images)
     except UnreachableError as error:

@@ -1,18 +1,22 @@
 """A random sample of the collection's descriptors, and k-means over it."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from cbir.jit import Array
-from cbir.jobs.tasks import Build, evenly, feature_count, runs, task
+from cbir.jobs.dividing import evenly, runs
+from cbir.jobs.state import Build
+from cbir.jobs.tasks import Task
 from cbir.kmeans import kmeans
 from cbir.sift import PACKED_BYTES
 from cbir.storage.descriptors import read_descriptors, write_descriptors
 from cbir.storage.outputs import Output
+from cbir.storage.shards import feature_count
 from cbir.storage.store import Store
 from cbir.vlad import KMeans
 from cbir.vocabulary import TreeShape, tree_shape
@@ -44,30 +48,41 @@ class Sample:
         shards = evenly(shards, wanted / max(self._features, 1) / _THINNEST)
         share = min(1, wanted / max(feature_count(*shards), 1))
         count = min(wanted // _A_PART, _MOST_PARTS)
-        groups = runs([shard.features for shard in shards], -(-len(shards) // count))
-        tasks = [task("train/sample", _draw, g, share, weight=len(g)) for g in groups]
-        return self._build.run("train sample", "shards", tasks)
+        groups = runs([shard.features for shard in shards], math.ceil(len(shards) / count))
+        return self._build.run("train sample", "shards", [Draw(group, share) for group in groups])
 
 
-def _draw(store: Store, folder: Path, shards: Sequence[Output], share: float) -> dict[str, Any]:
-    rng = np.random.default_rng(0)
-    drawn = []
-    for shard in shards:
-        descriptors = read_descriptors(store, shard)
-        drawn.append(descriptors[rng.random(len(descriptors)) < share])
-    sample = np.concatenate(drawn)
-    if not len(sample):  # even a collection of blank images needs a model
-        sample = np.zeros((1, PACKED_BYTES), np.uint8)
-    write_descriptors(folder, sample[rng.permutation(len(sample))])
-    return {"rows": len(sample)}
+class Drawn(NamedTuple):
+    rows: int
+
+
+class Draw(Task):
+    step = "train/sample"
+    shards: Sequence[Output]
+    share: float
+
+    @property
+    def weight(self) -> int:
+        return len(self.shards)
+
+    def write(self, store: Store, folder: Path) -> Drawn:
+        rng = np.random.default_rng(0)
+        drawn = []
+        for shard in self.shards:
+            descriptors = read_descriptors(store, shard)
+            drawn.append(descriptors[rng.random(len(descriptors)) < self.share])
+        sample = np.concatenate(drawn)
+        if not len(sample):  # even a collection of blank images needs a model
+            sample = np.zeros((1, PACKED_BYTES), np.uint8)
+        write_descriptors(folder, sample[rng.permutation(len(sample))])
+        return Drawn(len(sample))
 
 
 def head(store: Store, parts: Sequence[Output]) -> Array:
     """A small, shuffled sample of the whole sample."""
-    share = _HEAD / sum(part.summary["rows"] for part in parts)
-    rows = np.concatenate(
-        [read_descriptors(store, p)[: 1 + int(share * p.summary["rows"])].copy() for p in parts]
-    )
+    share = _HEAD / sum(part.summary_as(Drawn).rows for part in parts)
+    wholes = (read_descriptors(store, part) for part in parts)
+    rows = np.concatenate([whole[: 1 + int(share * len(whole))].copy() for whole in wholes])
     return rows[np.random.default_rng(0).permutation(len(rows))]
 
 

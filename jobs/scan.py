@@ -7,14 +7,15 @@ from pathlib import Path
 from cbir.errors import CbirError
 from cbir.jobs import batches
 from cbir.jobs.changes import surviving
-from cbir.jobs.extract import extraction_key
-from cbir.jobs.tasks import Build, Task
+from cbir.jobs.extract import extracted
+from cbir.jobs.state import Build
+from cbir.jobs.tasks import Task
 from cbir.jobs.wording import amount, size
 from cbir.options import Options
 from cbir.storage import locations, workspace
 from cbir.storage.catalogue import Entry, read_catalogue, write_catalogue
 from cbir.storage.directory import Directory
-from cbir.storage.outputs import digest
+from cbir.storage.keys import digest
 from cbir.storage.store import DamageError, Store
 
 # The catalogue is the one output that cannot be computed again, so it is stored twice.
@@ -28,9 +29,9 @@ def scan(build: Build) -> None:
 
     before = Options().updated(plan.options).extract
     names = {entry.shard for entry in entries}
-    extracted = {n: o for n in names if (o := build.done.get(extraction_key(n, before)))}
+    shards = {name: shard for name in names if (shard := extracted(build, name, before))}
     had = [entry for entry in entries if not entry.removed]
-    kept = surviving(build, had, extracted)
+    kept = surviving(build, had, shards)
     _refuse_heavy_loss(build, had, kept)
     entries = [kept.get(entry.id) or entry.erased() for entry in entries]
     present = {entry.path for entry in kept.values()}
@@ -42,11 +43,8 @@ def scan(build: Build) -> None:
     entries = batches.compacted(plan, entries + batches.added(plan, new))
 
     plan.catalogue = digest(entries)
-
-    def write(_: Store, folder: Path) -> None:
-        write_catalogue(folder, entries)
-
-    build.keep(*(build.run_here(Task(f"{copy}-{plan.catalogue}", write, 1)) for copy in _COPIES))
+    for copy in _COPIES:
+        build.keep(build.run_here(WriteCatalogue(f"{copy}-{plan.catalogue}", entries)))
     plan.options, plan.images = build.options.flat(), locations.redacted(listing.root)
     plan.finished = []
     build.save_plan()
@@ -55,6 +53,18 @@ def scan(build: Build) -> None:
         if not entry.removed:
             build.entries[entry.shard].append(entry)
     _announce(build, had, kept, new)
+
+
+class WriteCatalogue(Task):
+    name: str  # which the plan keeps, since the next build knows no entries to make a key from
+    entries: list[Entry]
+
+    @property
+    def key(self) -> str:
+        return self.name
+
+    def write(self, store: Store, folder: Path) -> None:
+        write_catalogue(folder, self.entries)
 
 
 def _known_entries(build: Build) -> list[Entry]:
@@ -89,7 +99,7 @@ def _collection(store: Store, had: list[Entry]) -> dict[str, int]:
     """The ids that a search sees, by path. The catalogue may be ahead, by an unfinished build."""
     try:
         manifest = workspace.read_manifest(store)
-        return Directory(store, manifest.outputs["directory"]).ids if manifest else {}
+        return Directory(store, manifest.roles.directory).ids if manifest else {}
     except DamageError:  # this build will repair it
         return {entry.path: entry.id for entry in had}
 
@@ -102,7 +112,7 @@ def _announce(build: Build, had: list[Entry], kept: dict[int, Entry], new: list[
     line += f", {renamed:,} renamed" if renamed else ""
     line += f", {gone:,} gone" if gone else ""
     options = build.options.extract
-    waiting = [e for n, e in build.entries.items() if extraction_key(n, options) not in build.done]
+    waiting = [entries for name, entries in build.entries.items() if not extracted(build, name)]
     if waiting:
         needed = sum(map(len, waiting)) * options.features * _BYTES_A_FEATURE + _MODEL_BYTES
         line += f"; expect to need up to {size(needed)} of disk"

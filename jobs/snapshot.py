@@ -70,7 +70,8 @@ class Snapshot:
             )
         self.manifest, self.images_root = manifest, images or manifest.plan.images
         self.options = Options().updated(manifest.plan.options)
-        self.directory = Directory(self.store, manifest.outputs["directory"])
+        self.roles = manifest.roles
+        self.directory = Directory(self.store, self.roles.directory)
         self._change_times = self._read_change_times()
 
     def _read_change_times(self) -> dict[str, int]:
@@ -84,20 +85,17 @@ class Snapshot:
         """Whether the model, the index or the graph has changed on disk since this was opened."""
         return not self._read_change_times().items() <= self._change_times.items()
 
-    def _arrays(self, role: str) -> Arrays:
-        return self.store.arrays(self.manifest.outputs[role])
-
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return read_vocabulary(self.store, self.manifest.outputs["vocabulary"])
+        return read_vocabulary(self.store, self.roles.vocabulary)
 
     @cached_property
     def idf(self) -> Array:
-        return self._arrays("idf")["idf"]
+        return self.store.arrays(self.roles.idf)["idf"]
 
     @cached_property
     def segments(self) -> list[Segment]:
-        return [Segment(self.store.arrays(output)) for output in self.manifest.numbered("segment")]
+        return [Segment(self.store.arrays(output)) for output in self.roles.segments]
 
     def by_id(self, score: Callable[[Segment], Array]) -> Array:
         """A value for every id, from one for each image of each segment."""
@@ -112,16 +110,16 @@ class Snapshot:
 
     @cached_property
     def phrase_norms(self) -> list[Array]:
-        return [self.store.arrays(output)["norms"] for output in self.manifest.numbered("phrases")]
+        return [self.store.arrays(output)["norms"] for output in self.roles.phrases]
 
     @cached_property
     def augmentation(self) -> Augmentation:
-        return read_record(self._arrays("augmentation"), Augmentation)
+        return read_record(self.store.arrays(self.roles.augmentation), Augmentation)
 
     @cached_property
     def adjacency(self) -> Adjacency:
         self.require_local_features("The graph")
-        return read_record(self._arrays("adjacency"), Adjacency)
+        return read_record(self.store.arrays(self.roles.adjacency), Adjacency)
 
     def require_local_features(self, purpose: str) -> None:
         if self.options.vectors.only:
@@ -133,7 +131,7 @@ class Snapshot:
     @cached_property
     def groups(self) -> Arrays:
         self.require_local_features("Grouping")
-        return self._arrays("groups")
+        return self.store.arrays(self.roles.groups)
 
     def forest(self, level: str) -> "Forest":
         from cbir.grouping import Forest
@@ -142,7 +140,7 @@ class Snapshot:
 
     @cached_property
     def overlays(self) -> StoredOverlays:
-        return StoredOverlays(self._arrays("adjacency"), self.directory)
+        return StoredOverlays(self.store.arrays(self.roles.adjacency), self.directory)
 
     def on_overlay(self, image: int, fit: Fit) -> bool:
         overlay = self.overlays.of(image)
@@ -150,16 +148,16 @@ class Snapshot:
 
     @cached_property
     def aggregator(self) -> Aggregator:
-        return read_aggregator(self._arrays("encoder"), self.options.vlad)
+        return read_aggregator(self.store.arrays(self.roles.encoder), self.options.vlad)
 
     @cached_property
     def reduction(self) -> Reduction:
-        return read_record(self._arrays("encoder"), Reduction)
+        return read_record(self.store.arrays(self.roles.encoder), Reduction)
 
     @cached_property
     def bank(self) -> Array:
-        return self._arrays("quantiser")["bank"].astype(np.float32)
+        return self.store.arrays(self.roles.quantiser)["bank"].astype(np.float32)
 
     @cached_property
     def faiss(self) -> Any:
-        return read_faiss(self.store, self.manifest.outputs["faiss"])
+        return read_faiss(self.store, self.roles.faiss)

@@ -1,75 +1,106 @@
-"""The train stage: learn the model, which then stays pinned while the collection changes."""
+"""The train stage: learn the model, which then stays pinned while the collection changes.
+
+The model has two parts: the vocabulary, which a compact collection does without, and the VLAD
+model. The encoder and the quantiser are made from the second.
+"""
 
 from collections.abc import Callable
-from functools import partial
+from typing import NamedTuple
 
-from cbir.jobs import train_vectors
+from cbir.jobs import train_vectors, train_words
+from cbir.jobs.pins import GROWTH, Pin
 from cbir.jobs.sampling import Sample
-from cbir.jobs.tasks import GROWTH, Build
-from cbir.jobs.train_words import learn_vocabulary, top_level
+from cbir.jobs.state import Build
+from cbir.jobs.tasks import Task
 from cbir.options import Options
 from cbir.storage.outputs import Output
 
 
-def model_settings(options: Options) -> dict[str, object]:
-    """For each part of the model, the options whose change has it learned again."""
-    settings: dict[str, object] = {"vlad": (options.extract, options.vlad)}
-    if not options.vectors.only:
-        settings["vocabulary"] = options.extract, options.vocabulary
-    return settings
+class Part(NamedTuple):
+    """A part of the model."""
+
+    pin: Pin
+    first_task: Callable[[Build, Sample], Task]  # a lone one, which can run beside the other's
+    learn: Callable[[Build, Sample], Output]
+
+
+def model_parts(options: Options) -> list[Part]:
+    vocabulary = Part(
+        Pin("vocabulary", (options.extract, options.vocabulary)),
+        train_words.top_level,
+        train_words.learn_vocabulary,
+    )
+    vlad = Part(
+        Pin("vlad", (options.extract, options.vlad)),
+        train_vectors.centres,
+        train_vectors.learn_vlad,
+    )
+    return [vlad] if options.vectors.only else [vocabulary, vlad]
 
 
 def train(build: Build) -> None:
-    plan, settings = build.plan, model_settings(build.options)
-    # A part that is about to be learned again has no age to speak of.
-    if not any(build.is_pinned(role, settings[role]) for role in settings):
-        plan.pins = {}
-    if plan.pins and not plan.vocabulary_from and _outgrown(build):
-        build.progress.say("The collection has outgrown its vocabulary, which is retrained.")
-        plan.pins = {}
-    sample = Sample(build)
-    # Each part begins with a lone task. Those can run side by side.
-    firsts = {"vocabulary": top_level, "vlad": train_vectors.centres}
-    unlearned = [role for role in settings if not build.is_pinned(role, settings[role])]
-    build.run("train centres", "tasks", [firsts[role](build, sample) for role in unlearned])
+    parts, sample = model_parts(build.options), Sample(build)
+    _unpin_if_stale(build, parts)
+    missing = [part for part in parts if not build.pins.output(part.pin)]
+    if missing:
+        _learn(build, sample, missing, is_whole_model=missing == parts)
+    for part in parts:
+        setattr(build.roles, part.pin.name, build.pins.output(part.pin))
+    build.roles.encoder = _encoder(build, sample)
+    build.roles.quantiser = _quantiser(build)
 
-    def learn(role: str, how: Callable[[Build, Sample], Output]) -> Output:
-        if plan.vocabulary_from:
-            build.progress.say(f"The model borrowed from {plan.vocabulary_from} is learned anew.")
-            plan.vocabulary_from = ""
-        output = how(build, sample)
-        if role == "vocabulary" and output.key != plan.pins.get(role, {}).get("key"):
+
+def is_outgrown(seen: int, unseen: int) -> bool:
+    """Whether a model is due to be learned again, by the features that it has and has not seen."""
+    return unseen > 0 and seen + unseen >= GROWTH * seen
+
+
+def _unpin_if_stale(build: Build, parts: list[Part]) -> None:
+    if not any(build.pins.holds(part.pin) for part in parts):
+        build.pins.clear()
+    elif not build.plan.vocabulary_from and is_outgrown(*_seen_and_unseen(build)):
+        build.progress.say("The collection has outgrown its vocabulary, which is retrained.")
+        build.pins.clear()
+
+
+def _seen_and_unseen(build: Build) -> tuple[int, int]:
+    """The collection's features, by whether their images were there when the model was learned."""
+    unseen = 0
+    for contents in (shard.contents for shard in build.shards.values()):
+        for image, count in zip(contents.ids, contents.counts, strict=True):
+            if image >= build.plan.trained_below and image in build.indexed:
+                unseen += count
+    return min(build.plan.trained_features, build.report.features - unseen), unseen
+
+
+def _learn(build: Build, sample: Sample, parts: list[Part], is_whole_model: bool) -> None:
+    plan = build.plan
+    if plan.vocabulary_from:
+        build.progress.say(f"The model borrowed from {plan.vocabulary_from} is learned anew.")
+        plan.vocabulary_from = ""
+    if is_whole_model:  # otherwise the part that stays sets the model's age
+        plan.trained_below, plan.trained_features = plan.next_id, build.report.features
+    build.run("train centres", "tasks", [part.first_task(build, sample) for part in parts])
+    for part in parts:
+        output = part.learn(build, sample)
+        if part.pin.name == "vocabulary" and output.key != build.pins.key(part.pin):
             # Everything is encoded and linked afresh, so it may as well be one batch.
             plan.batches = [list(build.shards)]
-        if not plan.pins.keys() & settings.keys() - {role}:  # the oldest part sets the model's age
-            plan.trained_below, plan.trained_features = plan.next_id, build.report["features"]
-        return output
-
-    for role, how in (("vocabulary", learn_vocabulary), ("vlad", train_vectors.learn_vlad)):
-        if role in settings:
-            build.pinned(role, settings[role], partial(learn, role, how))
-    build.keep(encoder=build.roles["vlad"])
-    if build.options.vectors.adapt_centres:
-        adapt = partial(train_vectors.adapt_centres, build, sample)
-        build.pinned("encoder", build.roles["vlad"], adapt)
-    if plan.vocabulary_from and len(build.indexed) >= GROWTH * _quantiser_images(build):
-        plan.pins.pop("quantiser", None)
-    quantise = partial(train_vectors.learn_quantiser, build)
-    build.pinned("quantiser", (build.roles["vlad"], build.options.vlad), quantise)
+        build.pins.set(part.pin, output)
 
 
-def _quantiser_images(build: Build) -> int:
-    """The size of the collection that the pinned quantiser was made for, or 0."""
-    output = build.done.get(build.plan.pins.get("quantiser", {}).get("key", ""))
-    return int(output.summary.get("images", 0)) if output else 0
+def _encoder(build: Build, sample: Sample) -> Output:
+    if not build.options.vectors.adapt_centres:
+        return build.roles.vlad
+    pin = Pin("encoder", build.roles.vlad)
+    return build.pins.output(pin) or build.pins.set(pin, train_vectors.adapt_centres(build, sample))
 
 
-def _outgrown(build: Build) -> bool:
-    unseen = sum(
-        count
-        for shard in build.shards.values()
-        for image, count in zip(*map(shard.features.summary.get, ("ids", "counts")), strict=True)
-        if image >= build.plan.trained_below and image in build.indexed
-    )
-    seen = min(build.plan.trained_features, build.report["features"] - unseen)
-    return bool(unseen) and unseen >= (GROWTH - 1) * seen
+def _quantiser(build: Build) -> Output:
+    """A borrowed model is never outgrown, but its kind of FAISS index must follow our size."""
+    pin = Pin("quantiser", (build.roles.vlad, build.options.vlad))
+    pinned = build.pins.output(pin)
+    if pinned and build.plan.vocabulary_from:
+        made_for = pinned.summary_as(train_vectors.Quantiser).images
+        pinned = pinned if len(build.indexed) < GROWTH * made_for else None
+    return pinned or build.pins.set(pin, train_vectors.learn_quantiser(build))

@@ -1,47 +1,48 @@
 """Learning what makes an image's one vector: the VLAD codebook, the PCA, and the quantiser."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from cbir.embedding import learn_aggregator
 from cbir.jobs import sampling
+from cbir.jobs.dividing import evenly, runs
 from cbir.jobs.encode import shard_vectors, with_vectors
-from cbir.jobs.tasks import Build, Task, evenly, image_count, runs, task
+from cbir.jobs.state import Build
+from cbir.jobs.tasks import Task, unkeyed
 from cbir.object_bank import choose_bank
 from cbir.options import VladOptions
 from cbir.reduction import Reduction, learn_reduction
 from cbir.storage.outputs import Output
 from cbir.storage.records import read_aggregator, read_record, write_faiss, write_record
-from cbir.storage.shards import Shard, ShardReader
+from cbir.storage.shards import Shard, ShardReader, image_count
 from cbir.storage.store import Store
 from cbir.vlad import Codebook, KMeans
 
 _PCA_IMAGES = 2048
+_PCA_SPREAD = 8  # those are drawn from shards that hold so many times more
+_SHARDS_A_TASK = 4
 
 
 def centres(build: Build, sample: sampling.Sample) -> Task:
-    return task("train/codebook", _codebook, sample.parts, build.options.vlad, kmeans=sample.kmeans)
+    return LearnCodebook(sample.parts, build.options.vlad, sample.kmeans)
 
 
 def learn_vlad(build: Build, sample: sampling.Sample) -> Output:
     options = build.options.vlad
     codebook = build.run_one("train centres", centres(build, sample))
-    shards = _some_shards(build, 8 * _PCA_IMAGES)
-    step = -(-image_count(*shards) // _PCA_IMAGES)
-    tasks = [
-        task("train/full", _full, group, step, codebook, options, weight=len(group))
-        for group in runs(shards, 4)
-    ]
+    shards = _some_shards(build, _PCA_SPREAD * _PCA_IMAGES)
+    stride = math.ceil(image_count(*shards) / _PCA_IMAGES)
+    tasks = [FullVectors(run, stride, codebook, options) for run in runs(shards, _SHARDS_A_TASK)]
     full = build.run("train vectors", "shards", tasks)
-    return build.run_one("train PCA", task("train/vlad", _pca, codebook, full, options))
+    return build.run_one("train PCA", LearnPca(codebook, full, options))
 
 
 def adapt_centres(build: Build, sample: sampling.Sample) -> Output:
-    work = task("train/adapted", _adapt, build.roles["vlad"], sample.parts)
-    return build.run_one("train adaptation", work)
+    return build.run_one("train adaptation", AdaptCentres(build.roles.vlad, sample.parts))
 
 
 def learn_quantiser(build: Build) -> Output:
@@ -49,9 +50,9 @@ def learn_quantiser(build: Build) -> Output:
     from cbir.pq import TRAINING_VECTORS
 
     shards = with_vectors(build, "train reduction", _some_shards(build, TRAINING_VECTORS))
-    vectors = [shard.vectors for shard in shards]
-    work = task("train/quantiser", _quantiser, vectors, len(build.indexed), build.options.vlad)
-    return build.run_one("train PQ", work)
+    vectors = [shard.vectors for shard in shards if shard.vectors]
+    task = LearnQuantiser(vectors, len(build.indexed), build.options.vlad)
+    return build.run_one("train PQ", task)
 
 
 def _some_shards(build: Build, images: int) -> list[Shard]:
@@ -59,47 +60,79 @@ def _some_shards(build: Build, images: int) -> list[Shard]:
     return evenly(shards, images / image_count(*shards))
 
 
-def _codebook(
-    store: Store, folder: Path, parts: Sequence[Output], options: VladOptions, kmeans: KMeans
-) -> None:
-    descriptors = sampling.head(store, parts)
-    write_record(folder, learn_aggregator(descriptors, options, kmeans))
+class LearnCodebook(Task):
+    step = "train/codebook"
+    sample: Sequence[Output]
+    options: VladOptions
+    kmeans: KMeans = unkeyed()
+
+    def write(self, store: Store, folder: Path) -> None:
+        descriptors = sampling.head(store, self.sample)
+        write_record(folder, learn_aggregator(descriptors, self.options, self.kmeans))
 
 
-def _adapt(store: Store, folder: Path, model: Output, parts: Sequence[Output]) -> None:
-    arrays = store.arrays(model)
-    codebook = read_record(arrays, Codebook).adapted(sampling.head(store, parts))
-    write_record(folder, codebook, **read_record(arrays, Reduction)._asdict())
+class FullVectors(Task):
+    """The vectors of every `stride`th image, before PCA."""
+
+    step = "train/full"
+    shards: Sequence[Shard]
+    stride: int
+    codebook: Output
+    options: VladOptions
+
+    @property
+    def weight(self) -> int:
+        return len(self.shards)
+
+    def write(self, store: Store, folder: Path) -> None:
+        model = store.arrays(self.codebook)
+        readers = (ShardReader(store, shard) for shard in self.shards)
+        vectors = [shard_vectors(reader, model, self.options, self.stride) for reader in readers]
+        write_record(folder, vectors=np.concatenate(vectors))
 
 
-def _full(
-    store: Store,
-    folder: Path,
-    shards: Sequence[Shard],
-    step: int,
-    codebook: Output,
-    options: VladOptions,
-) -> None:
-    model = store.arrays(codebook)
-    vectors = [shard_vectors(ShardReader(store, shard), model, options, step) for shard in shards]
-    write_record(folder, vectors=np.concatenate(vectors))
+class LearnPca(Task):
+    """Its output is the whole VLAD model, so it takes in the codebook."""
+
+    step = "train/vlad"
+    codebook: Output
+    full_vectors: Sequence[Output]
+    options: VladOptions
+
+    def write(self, store: Store, folder: Path) -> None:
+        vectors = np.concatenate([store.arrays(part)["vectors"] for part in self.full_vectors])
+        described = vectors[vectors.any(axis=1)]
+        reduction = learn_reduction(described, self.options.dimensions, self.options.whitening)
+        aggregator = read_aggregator(store.arrays(self.codebook), self.options)
+        write_record(folder, reduction, **aggregator._asdict())
 
 
-def _pca(
-    store: Store, folder: Path, codebook: Output, parts: Sequence[Output], options: VladOptions
-) -> None:
-    vectors = np.concatenate([store.arrays(part)["vectors"] for part in parts])
-    reduction = learn_reduction(vectors[vectors.any(axis=1)], options.dimensions, options.whitening)
-    write_record(folder, reduction, **read_aggregator(store.arrays(codebook), options)._asdict())
+class AdaptCentres(Task):
+    step = "train/adapted"
+    model: Output
+    sample: Sequence[Output]
+
+    def write(self, store: Store, folder: Path) -> None:
+        arrays = store.arrays(self.model)
+        codebook = read_record(arrays, Codebook).adapted(sampling.head(store, self.sample))
+        write_record(folder, codebook, **read_record(arrays, Reduction)._asdict())
 
 
-def _quantiser(
-    store: Store, folder: Path, parts: Sequence[Output], images: int, options: VladOptions
-) -> dict[str, Any]:
-    from cbir import pq
+class Quantiser(NamedTuple):
+    images: int = 0  # in the collection that its kind of index was chosen for
 
-    vectors = np.concatenate([store.arrays(part)["vectors"] for part in parts]).astype(np.float32)
-    vectors = vectors[vectors.any(axis=1)]
-    write_faiss(folder, pq.train(vectors, images, options.code_bytes))
-    write_record(folder, bank=choose_bank(vectors).astype(np.float16))
-    return {"images": images}
+
+class LearnQuantiser(Task):
+    step = "train/quantiser"
+    vectors: Sequence[Output]
+    images: int
+    options: VladOptions
+
+    def write(self, store: Store, folder: Path) -> Quantiser:
+        from cbir import pq
+
+        vectors = np.concatenate([store.arrays(part)["vectors"] for part in self.vectors])
+        described = vectors[vectors.any(axis=1)].astype(np.float32)
+        write_faiss(folder, pq.train(described, self.images, self.options.code_bytes))
+        write_record(folder, bank=choose_bank(described).astype(np.float16))
+        return Quantiser(self.images)

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from cbir import vocabulary
 from cbir.jobs import sampling
-from cbir.jobs.tasks import Build, Task, task
+from cbir.jobs.state import Build
+from cbir.jobs.tasks import Task, unkeyed
 from cbir.nearest import Level, nearest
 from cbir.projection import Projection, learn_projection
 from cbir.signatures import make_pivots
+from cbir.storage.arrays import starts_of
 from cbir.storage.descriptors import read_descriptors
 from cbir.storage.outputs import Output
 from cbir.storage.records import read_record, read_tree, write_record, write_tree
@@ -20,72 +22,101 @@ from cbir.vlad import KMeans
 
 
 def top_level(build: Build, sample: sampling.Sample) -> Task:
-    plain = build.options.vocabulary.descriptor == "sift"
-    return task("train/top", _top, sample.parts, sample.shape.branches, plain, kmeans=sample.kmeans)
+    plain_sift = build.options.vocabulary.descriptor == "sift"
+    return LearnTop(sample.parts, sample.shape.branches, plain_sift, sample.kmeans)
 
 
 def learn_vocabulary(build: Build, sample: sampling.Sample) -> Output:
-    shape, parts = sample.shape, sample.parts
     top = build.run_one("train centres", top_level(build, sample))
-    sorted_parts = build.run(
-        "train sort", "parts", [task("train/sorted", _sort, part, top) for part in parts]
-    )
-    sizes = np.sum([part.summary["sizes"] for part in sorted_parts], axis=0)
-    words_a_point = shape.words / int(sizes.sum())
+    parts = build.run("train sort", "parts", [SortByCell(part, top) for part in sample.parts])
+    sizes = np.sum([part.summary_as(Sorted).sizes for part in parts], axis=0)
+    words_a_point = sample.shape.words / int(sizes.sum())
     used = np.flatnonzero(sizes)
-    groups = [group.tolist() for group in np.array_split(used, min(len(parts), len(used)))]
-    common = sorted_parts, top, words_a_point, shape.levels - 1
-    tasks = [task("train/cells", _cells, cells, *common, weight=len(cells)) for cells in groups]
+    tasks = [
+        GrowCells(cells.tolist(), parts, top, words_a_point, sample.shape.levels - 1)
+        for cells in np.array_split(used, min(len(parts), len(used)))
+    ]
     subtrees = build.run("train words", "cells", tasks)
-    return build.run_one(
-        "train tree", task("train/vocabulary", _join, top, used.tolist(), subtrees)
-    )
+    return build.run_one("train tree", JoinTree(top, used.tolist(), subtrees))
 
 
-def _top(
-    store: Store, folder: Path, parts: Sequence[Output], branches: int, plain: bool, kmeans: KMeans
-) -> None:
-    descriptors = sampling.head(store, parts)
-    projection = learn_projection(descriptors, plain)
-    centres = kmeans(projection.apply(descriptors), branches)
-    write_record(folder, projection, centres=centres)
+class LearnTop(Task):
+    step = "train/top"
+    sample: Sequence[Output]
+    branches: int
+    plain_sift: bool
+    kmeans: KMeans = unkeyed()
+
+    def write(self, store: Store, folder: Path) -> None:
+        descriptors = sampling.head(store, self.sample)
+        projection = learn_projection(descriptors, self.plain_sift)
+        centres = self.kmeans(projection.apply(descriptors), self.branches)
+        write_record(folder, projection, centres=centres)
 
 
-def _sort(store: Store, folder: Path, part: Output, top: Output) -> dict[str, Any]:
+class Sorted(NamedTuple):
+    sizes: list[int]  # descriptors in each top-level cell
+
+
+class SortByCell(Task):
     """Order a part of the sample by top-level cell, so that a cell's task reads just its rows."""
-    model, descriptors = store.arrays(top), read_descriptors(store, part)
-    cells = nearest(read_record(model, Projection).apply(descriptors), model["centres"])
-    write_record(folder, descriptors=descriptors[np.argsort(cells, kind="stable")])
-    return {"sizes": np.bincount(cells, minlength=len(model["centres"])).tolist()}
+
+    step = "train/sorted"
+    part: Output
+    top: Output
+
+    def write(self, store: Store, folder: Path) -> Sorted:
+        model, descriptors = store.arrays(self.top), read_descriptors(store, self.part)
+        cells = nearest(read_record(model, Projection).apply(descriptors), model["centres"])
+        write_record(folder, descriptors=descriptors[np.argsort(cells, kind="stable")])
+        return Sorted(np.bincount(cells, minlength=len(model["centres"])).tolist())
 
 
-def _cells(
-    store: Store,
-    folder: Path,
-    cells: list[int],
-    parts: Sequence[Output],
-    top: Output,
-    words_a_point: float,
-    levels: int,
-) -> None:
-    projection = read_record(store.arrays(top), Projection)
-    sources = [(store.arrays(part), np.cumsum([0, *part.summary["sizes"]])) for part in parts]
-    subtrees = []
-    for cell in cells:
-        rows = [arrays.rows("descriptors", *starts[cell : cell + 2]) for arrays, starts in sources]
-        points = projection.apply(np.concatenate(rows))
-        rng = np.random.default_rng(cell)
-        grown = vocabulary.grow(points, words_a_point * len(points), levels, rng)
-        subtrees.append([Level.of(level) for level in grown])
-    tree = vocabulary.side_by_side(subtrees)
-    write_tree(folder, tree, pivots=make_pivots(tree[-1].centres, projection.rotation))
+class GrowCells(Task):
+    """The subtrees below some top-level cells."""
+
+    step = "train/cells"
+    cells: list[int]
+    sorted_parts: Sequence[Output]
+    top: Output
+    words_a_point: float
+    levels: int
+
+    @property
+    def weight(self) -> int:
+        return len(self.cells)
+
+    def write(self, store: Store, folder: Path) -> None:
+        projection = read_record(store.arrays(self.top), Projection)
+        parts = [
+            (store.arrays(part), starts_of(part.summary_as(Sorted).sizes))
+            for part in self.sorted_parts
+        ]
+        subtrees = []
+        for cell in self.cells:
+            rows = [part.rows("descriptors", *starts[cell : cell + 2]) for part, starts in parts]
+            points = projection.apply(np.concatenate(rows))
+            rng = np.random.default_rng(cell)
+            grown = vocabulary.grow(points, self.words_a_point * len(points), self.levels, rng)
+            subtrees.append([Level.of(level) for level in grown])
+        tree = vocabulary.side_by_side(subtrees)
+        write_tree(folder, tree, pivots=make_pivots(tree[-1].centres, projection.rotation))
 
 
-def _join(
-    store: Store, folder: Path, top: Output, used: list[int], subtrees: Sequence[Output]
-) -> dict[str, Any]:
-    model, parts = store.arrays(top), [store.arrays(subtree) for subtree in subtrees]
-    tree = [Level.of([model["centres"][used]]), *vocabulary.side_by_side([*map(read_tree, parts)])]
-    pivots = np.concatenate([part["pivots"] for part in parts])
-    write_tree(folder, tree, read_record(model, Projection), pivots=pivots)
-    return {"words": len(pivots)}
+class Tree(NamedTuple):
+    words: int
+
+
+class JoinTree(Task):
+    step = "train/vocabulary"
+    top: Output
+    used_cells: list[int]
+    subtrees: Sequence[Output]
+
+    def write(self, store: Store, folder: Path) -> Tree:
+        model, parts = store.arrays(self.top), [store.arrays(part) for part in self.subtrees]
+        top = Level.of([model["centres"][self.used_cells]])
+        below = vocabulary.side_by_side([read_tree(part) for part in parts])
+        pivots = np.concatenate([part["pivots"] for part in parts])
+        write_tree(folder, [top, *below], read_record(model, Projection), pivots=pivots)
+        return Tree(len(pivots))

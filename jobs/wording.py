@@ -2,7 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cbir.storage.directory import Report
 
 
 def amount(count: int, noun: str, plural: str = "") -> str:
@@ -17,23 +20,22 @@ def size(count: float) -> str:
     return f"{count / 1e3:.0f} kB"
 
 
-def left_out(report: dict[str, Any], most: int | None = None) -> Iterator[str]:
+def left_out(report: "Report", most: int | None = None) -> Iterator[str]:
     """In words, what is not indexed, naming at most `most` skipped files."""
-    skipped = report["skipped"]
+    skipped = report.skipped
     if skipped:
         yield f"Skipped files: {len(skipped):,}"
     for file in skipped[:most]:
         yield f"  {printable(file['path'])}: {printable(file['reason'])}"
     if most is not None and len(skipped) > most:
         yield f"  and {len(skipped) - most:,} more, which `cbir info` lists"
-    if others := Counter(report["other_files"]):
+    if others := Counter(report.other_files):
         kinds = ", ".join(
             f"{count:,} {printable(kind)}" for kind, count in others.most_common(most)
         )
         more = ", and others" if most is not None and len(others) > most else ""
         yield f"Not images, so not indexed: {kinds}{more}"
-    if report["many_frames"]:
-        count = report["many_frames"]
+    if count := report.many_frames:
         yield f"Files with several frames or pages, indexed by their first: {count:,}"
 
 

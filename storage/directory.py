@@ -3,10 +3,10 @@
 import json
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
@@ -22,31 +22,47 @@ Answer = TypeVar("Answer")
 _REPORT = "report.json"
 
 
+class SkippedFile(TypedDict):
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """A collection's counts, and the files that were left out of it."""
+
+    images: int = 0
+    features: int = 0
+    skipped: list[SkippedFile] = field(default_factory=list)
+    other_files: dict[str, int] = field(default_factory=dict)  # no images: how many, by extension
+    many_frames: int = 0  # images whose files have further frames
+
+
 def write_directory(
     folder: Path,
     paths: Mapping[int, str],
     columns: Mapping[str, dict[str, Any]],
-    shards: list[tuple[Shard, list[int]]],
+    shards: list[Shard],
     count: int,
-    report: dict[str, Any],
+    report: Report,
 ) -> None:
-    """`paths` has the indexed images, by id. Each shard comes with its ids, all below `count`."""
+    """`paths` has the indexed images, by id. Every id in the shards is below `count`."""
     alive = np.zeros(count, bool)
     alive[list(paths)] = True
     homes = np.full((count, 2), -1, np.int32)
-    for number, (_, ids) in enumerate(shards):
+    for number, ids in enumerate(shard.contents.ids for shard in shards):
         homes[ids, 0], homes[ids, 1] = number, np.arange(len(ids))
     names = [paths.get(image, "") for image in range(count)]
     texts = {
         "paths": [os.fsencode(name) for name in names],
         "columns": [_json(columns[name]) if columns.get(name) else b"" for name in names],
-        "shards": [_json(asdict(shard.bare())) for shard, _ in shards],
+        "shards": [_json(asdict(shard.bare())) for shard in shards],
     }
     arrays = {"alive": alive, "homes": homes}
     for name, rows in texts.items():
         arrays[f"{name}_starts"], arrays[name] = ragged(rows)
     write_arrays(folder / ARRAYS, arrays)
-    (folder / _REPORT).write_bytes(_json(report))
+    (folder / _REPORT).write_bytes(_json(asdict(report)))
 
 
 def _json(value: Any) -> bytes:
@@ -77,9 +93,8 @@ class Directory:
         return {self.path(image): image for image in np.flatnonzero(self.alive).tolist()}
 
     @cached_property
-    def report(self) -> dict[str, Any]:
-        """The files that are not indexed."""
-        return dict(json.loads(bytes(self._store.contents(self._output, _REPORT))))
+    def report(self) -> Report:
+        return Report(**json.loads(bytes(self._store.contents(self._output, _REPORT))))
 
     def covers(self, other: "Directory") -> bool:
         """Whether this has every name, picture and set of features that the other has."""
@@ -88,7 +103,7 @@ class Directory:
             return np.flatnonzero(directory._arrays["homes"][:, 0] >= 0)
 
         def skipped(directory: Directory) -> set[str]:
-            return {file["path"] for file in directory.report["skipped"]}
+            return {file["path"] for file in directory.report.skipped}
 
         return (
             other.ids.items() <= self.ids.items()

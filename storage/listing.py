@@ -17,6 +17,8 @@ _SYSTEM_NAMES |= {"system volume information", "@recycle", "thumbs.db", "desktop
 _THREADS = 16
 LINKS_MARK = ".cbir-links"  # in a folder of links that an export made
 
+Columns = dict[str, dict[str, Any]]  # a list's other cells: by path, and then by column
+
 
 class Stamp(NamedTuple):
     """What tells, without reading a file, that it may have changed."""
@@ -32,7 +34,7 @@ class Listing:
     absent: dict[str, str] = field(default_factory=dict)  # named, but not there: with the reason
     blocked: dict[str, str] = field(default_factory=dict)  # files and folders that gave an error
     others: Counter[str] = field(default_factory=Counter)  # files that are no images, by extension
-    columns: dict[str, dict[str, Any]] = field(default_factory=dict)  # a list's, by path
+    columns: Columns = field(default_factory=dict)
 
     def add(self, path: str, stamp: Stamp) -> None:
         if formats.is_never_an_image(name := locations.name_of(path)):

@@ -1,10 +1,31 @@
 """Outputs: the immutable results of tasks, and the records that name them."""
 
 import json
-from dataclasses import asdict, dataclass, field, is_dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import xxhash
+
+Record = TypeVar("Record", bound=tuple[Any, ...])
+
+
+class _Named(Protocol):
+    def _asdict(self) -> dict[str, Any]: ...
+
+
+@runtime_checkable
+class _Convertible(Protocol):
+    def to_json(self) -> dict[str, Any]: ...
+
+
+# What a task says of its output: a named tuple of plain values, or a record with a form of its own.
+Summary = _Named | _Convertible
+
+
+def summary_json(summary: Summary | None) -> dict[str, Any]:
+    if summary is None:
+        return {}
+    return summary.to_json() if isinstance(summary, _Convertible) else summary._asdict()
 
 
 @dataclass(frozen=True)
@@ -28,6 +49,10 @@ class Output:
         original = files("stands_for") if data.get("stands_for") else None
         return replace(cls(**data), files=files("files"), stands_for=original)
 
+    def summary_as(self, kind: type[Record]) -> Record:
+        """The named tuple that its task returned."""
+        return kind(**self.summary)
+
     @property
     def content(self) -> dict[str, tuple[int, str]]:
         """What it counts as in the keys of the outputs that are made from it."""
@@ -40,22 +65,6 @@ class Output:
     @property
     def size(self) -> int:
         return sum(size for size, _ in self.files.values())
-
-
-def digest(*parts: Any) -> str:
-    """A hash of plain values, dataclasses and outputs.
-
-    An output counts by its content, so one that is made again identically invalidates nothing.
-    """
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, Output):
-            return value.content
-        if is_dataclass(value):
-            return vars(value)
-        raise TypeError(f"{type(value).__name__} cannot be part of a key")
-
-    return xxhash.xxh3_128_hexdigest(json.dumps(parts, default=plain, sort_keys=True).encode())[:24]
 
 
 def seal(record: Any) -> bytes:

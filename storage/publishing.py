@@ -7,7 +7,8 @@ from pathlib import Path
 
 from cbir.storage import workspace
 from cbir.storage.directory import Directory
-from cbir.storage.outputs import Output, digest, seal
+from cbir.storage.keys import digest
+from cbir.storage.outputs import Output, seal
 from cbir.storage.store import DamageError, Store, marker_name
 from cbir.storage.workspace import DAMAGE, MANIFEST, PREVIOUS, Manifest
 
@@ -41,7 +42,7 @@ def publish(store: Store, manifest: Manifest, kept: list[Output], done: dict[str
 def _spared(store: Store, previous: Manifest, latest: Manifest) -> list[Output]:
     """The build before stays for searches still running, unless it holds something removed."""
     with suppress(DamageError):
-        old, new = (Directory(store, each.outputs["directory"]) for each in (previous, latest))
+        old, new = (Directory(store, each.roles.directory) for each in (previous, latest))
         if new.covers(old):
             return inventory(store, previous)
     return []
@@ -49,7 +50,7 @@ def _spared(store: Store, previous: Manifest, latest: Manifest) -> list[Output]:
 
 def inventory(store: Store, manifest: Manifest) -> list[Output]:
     """Every output of a build."""
-    listing = manifest.outputs["inventory"]
+    listing = manifest.roles.inventory
     return [*map(Output.from_json, json.loads(bytes(store.contents(listing, _INVENTORY)))), listing]
 
 

@@ -13,10 +13,14 @@ from cbir.jit import Array
 from cbir.sift import PACKED_BYTES
 from cbir.signatures import Signed, restore_summed
 from cbir.storage.arrays import Arrays, ragged, starts_of, write_arrays
+from cbir.storage.contents import Contents
 from cbir.storage.descriptors import read_descriptors, write_descriptors
 from cbir.storage.outputs import Output
 from cbir.storage.store import ARRAYS, Store
 from cbir.verification import View
+from cbir.vocabulary import Quantised, Vocabulary
+
+_ALL = slice(None)
 
 
 class Extracted(NamedTuple):
@@ -50,9 +54,29 @@ class Shard:
     vectors: Output | None = None
     codes: Output | None = None
 
+    @property
+    def contents(self) -> Contents:
+        return Contents.from_json(self.features.summary)
+
+    @property
+    def outputs(self) -> dict[str, Output]:
+        return {role: output for role, output in vars(self).items() if output}
+
+    def with_words_only(self) -> "Shard":
+        """So that a key does not change with the vectors' options."""
+        return Shard(self.features, self.words)
+
     def bare(self) -> "Shard":
         """Without the summaries, which list every image."""
-        return Shard(**{role: replace(o, summary={}) for role, o in vars(self).items() if o})
+        return Shard(**{role: replace(output, summary={}) for role, output in self.outputs.items()})
+
+
+def image_count(*shards: Shard) -> int:
+    return sum(len(shard.contents.ids) for shard in shards)
+
+
+def feature_count(*shards: Shard) -> int:
+    return sum(sum(shard.contents.counts) for shard in shards)
 
 
 def _joined(parts: list[Array], dtype: type, width: int) -> Array:
@@ -183,6 +207,13 @@ class ShardReader:
     def view(self, row: int) -> View:
         frames = self._features.rows("frames", *self._starts[row : row + 2])
         return View(frames, self.signed(row), self._sides[row])
+
+    def query_view(self, row: int, vocabulary: Vocabulary, kept: Array | slice = _ALL) -> View:
+        """An image as a query: with all its words, which finds more edges than one would."""
+        span, stored = self.span(row), self.view(row)
+        points = vocabulary.projection.apply(self.descriptors[span][kept])
+        signed = Quantised(vocabulary, points, self.words(span)[kept]).residuals().each()
+        return View(stored.frames[kept], signed, stored.side)
 
     def placed(self, row: int) -> Placed:
         view = self.view(row)

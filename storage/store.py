@@ -21,7 +21,7 @@ from cbir.storage.ahead import ahead
 from cbir.storage.arrays import Arrays, Read
 from cbir.storage.cache import Cache
 from cbir.storage.integrity import BLOCK, Expected, block_sums, changed_at, checksum
-from cbir.storage.outputs import Output, seal, unseal
+from cbir.storage.outputs import Output, Summary, seal, summary_json, unseal
 from cbir.storage.reading import read_local, read_remote
 
 ARRAYS = "arrays.safetensors"
@@ -126,14 +126,14 @@ class Store:
     def produce(
         self,
         key: str,
-        write: Callable[[Path], dict[str, Any] | None],
+        write: Callable[[Path], Summary | None],
         stands_for: Output | None = None,
     ) -> Output:
         """Have `write` fill a folder of this attempt's own, and then mark the output as done."""
         folder = f"outputs/{key}.{uuid.uuid4().hex[:8]}"
         files, blocks, written = {}, {}, {}
         with self._attempt(folder) as local:
-            summary = write(local) or {}
+            summary = summary_json(write(local))
             for path in sorted(p for p in local.rglob("*") if p.is_file()):
                 name, size = path.relative_to(local).as_posix(), path.stat().st_size
                 with path.open("rb") as file:

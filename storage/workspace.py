@@ -17,6 +17,7 @@ from typing import Any
 from cbir.errors import CbirError
 from cbir.storage import locations, remote
 from cbir.storage.outputs import Output, seal, unseal
+from cbir.storage.roles import Roles
 from cbir.storage.store import Store, Trust
 
 FORMAT = 1
@@ -49,11 +50,11 @@ class Plan:
 class Manifest:
     plan: Plan
     extractor: int  # the version of the code that made the features; queries need the same
-    outputs: dict[str, Output]  # by role
+    outputs: dict[str, Output]  # by the name of their role
 
-    def numbered(self, role: str) -> list[Output]:
-        """The outputs of a role that has one for each segment."""
-        return [output for name, output in self.outputs.items() if name.startswith(f"{role} ")]
+    @property
+    def roles(self) -> Roles:
+        return Roles.from_names(self.outputs)
 
 
 @contextmanager

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from cbir.jobs.results import Hit, Results
 from cbir.jobs.wording import amount, left_out, printable, size
 from cbir.options import DECLARED, Options
+from cbir.storage.directory import Report
 from cbir.validation import choices
 
 if TYPE_CHECKING:
@@ -79,7 +81,8 @@ def info(facts: dict[str, Any]) -> Iterator[str]:
         yield f"{name:<10}{size(stage['bytes']):>10}{stage['seconds']:>10.1f}{state}"
     seconds = sum(stage["seconds"] for stage in facts["stages"].values())
     yield f"{'all':<10}{size(facts['bytes']):>10}{seconds:>10.1f}"
-    if lines := list(left_out(facts)):
+    report = Report(**{field.name: facts[field.name] for field in fields(Report)})
+    if lines := list(left_out(report)):
         yield "\n" + "\n".join(lines)
 
 

@@ -18,7 +18,7 @@ from cbir.features import Features, mirrored, pack_frames, unpack_frames
 from cbir.graph import edge_ends
 from cbir.jit import Array
 from cbir.jobs.duplicates.subjects import File, Subject, grey_of, shrunk
-from cbir.jobs.extract import extract_files
+from cbir.jobs.extract_files import extract_files
 from cbir.jobs.methods import asmk_ranking
 from cbir.jobs.snapshot import Snapshot
 from cbir.storage.catalogue import Entry

@@ -17,6 +17,7 @@ from cbir.copies.sets import Link
 from cbir.errors import CbirError
 from cbir.graph import components
 from cbir.jit import Array
+from cbir.jobs.dividing import runs
 from cbir.jobs.duplicates import candidates, crowds, judging, screening
 from cbir.jobs.duplicates.candidates import Described
 from cbir.jobs.duplicates.judging import Verdicts
@@ -25,7 +26,6 @@ from cbir.jobs.duplicates.results import Duplicates
 from cbir.jobs.duplicates.subjects import Subject, indexed_subject, twins
 from cbir.jobs.preflight import connector, listed
 from cbir.jobs.snapshot import Snapshot
-from cbir.jobs.tasks import runs
 from cbir.storage.catalogue import Entry
 from cbir.storage.listing import Listing
 from cbir.storage.locations import Place

@@ -12,7 +12,7 @@ import pytest
 import cbir
 from benchmarks.synthetic import leaves
 from cbir.jobs.export import EXPORTS
-from tests.helpers import matched, views, write_scenes
+from tests.helpers import folders, matched, redone, stages, views, write_scenes
 
 
 @pytest.fixture
@@ -40,3 +40,9 @@ def test_format_1_is_whole_and_every_method_searches_it(frozen, tmp_path, comman
 def test_format_1_takes_in_new_images(frozen, tmp_path, build):
     collection = build(write_scenes(tmp_path / "images", range(4)), frozen)
     assert [matched(collection, leaves(scene)) for scene in (0, 3)] == [views(0), views(3)]
+
+
+def test_format_1_keeps_its_keys(frozen, tmp_path, build):
+    before = folders(frozen)
+    build(write_scenes(tmp_path / "images", range(3)), frozen)
+    assert stages(redone(frozen, before)) == {"scan", "graph", "augment", "group"}

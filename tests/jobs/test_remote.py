@@ -152,7 +152,7 @@ def test_a_bucket_out_of_reach_gets_one_line(s3, original, tmp_path, environment
 
 def test_a_bucket_lost_in_mid_build_is_named(s3, images, tmp_path, monkeypatch):
     s3.mkdir("doomed")
-    monkeypatch.setattr("cbir.jobs.extract._take_stock", lambda build: s3.rm("doomed", True))
+    monkeypatch.setattr("cbir.jobs.extract.take_stock", lambda build: s3.rm("doomed", True))
     with cluster(tmp_path, 1) as address, pytest.raises(cbir.CbirError, match="vanished"):
         cbir.build(images / "scene-0", "s3://doomed/w", cluster=address, progress=False)
 
