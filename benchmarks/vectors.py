@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks import claims
 from benchmarks.vector_lab import Lab, Vectors, variant
-from cbir import object_bank, pq, reciprocal, vocabulary
+from cbir import object_bank, pq, reciprocal
 from cbir.embedding import full_vectors, learn_aggregator
 from cbir.extractor import extract
 from cbir.jobs.sampling import mini_batch_kmeans
@@ -20,6 +20,7 @@ from cbir.nearest import Level
 from cbir.options import ExtractOptions
 from cbir.projection import learn_projection
 from cbir.vlad import unit
+from cbir.vocabulary import descend, grow
 
 THESIS = {
     "plain": "vlad-plain",
@@ -75,11 +76,11 @@ def thesis_claims(results):
 def word_vectors(lab, length):
     """tf-idf over a vocabulary of about as many words as VLAD has dimensions."""
     projection = learn_projection(lab.sample)
-    grown = vocabulary.grow(projection.apply(lab.sample), length, 2, np.random.default_rng(0))
+    grown = grow(projection.apply(lab.sample), length, 2, np.random.default_rng(0))
     tree = [Level.of(cells) for cells in grown]
 
     def counts(descriptors):
-        words = vocabulary.descend(tree, projection.apply(descriptors), 3, 1)[:, 0]
+        words = descend(tree, projection.apply(descriptors), 3, 1)[:, 0]
         return np.bincount(words, minlength=len(tree[-1].centres))
 
     sets = [np.array([*map(counts, images)], np.float32) for images in lab.sets]

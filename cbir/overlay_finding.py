@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir import footprints
+from cbir.connectivity import components, share_a_neighbour
 from cbir.footprints import CELLS, among_places, cell_count
-from cbir.graph import Edges, components, joined, share_a_neighbour
+from cbir.graph import Edges, joined
 from cbir.jit import Array
 from cbir.overlays import OverlayOptions, Overlays, is_upright, resting_edges
 from cbir.verification import LEAST_INLIERS, MATCH_INLIERS

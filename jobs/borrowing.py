@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from cbir.errors import UsageError
+from cbir.jobs.model_parts import model_parts
 from cbir.jobs.snapshot import Snapshot
 from cbir.jobs.state import Build
 from cbir.jobs.tasks import Task, unkeyed
-from cbir.jobs.train import model_parts
 from cbir.jobs.train_words import Tree
 from cbir.storage.outputs import Output
 from cbir.storage.store import Store

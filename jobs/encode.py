@@ -5,23 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir.embedding import full_vectors
-from cbir.jit import Array
 from cbir.jobs.dividing import runs
+from cbir.jobs.image_vectors import with_vectors
 from cbir.jobs.state import Build
 from cbir.jobs.tasks import Task
-from cbir.options import EncodeOptions, VladOptions
-from cbir.reduction import Reduction
+from cbir.options import EncodeOptions
 from cbir.signatures import repeated_words
-from cbir.storage.arrays import Arrays
 from cbir.storage.outputs import Output
 from cbir.storage.records import (
-    read_aggregator,
     read_faiss,
-    read_record,
     read_vocabulary,
     write_faiss,
-    write_record,
 )
 from cbir.storage.shards import Encoded, Shard, ShardReader, image_count, write_encoded
 from cbir.storage.store import Store
@@ -39,12 +33,6 @@ def encode(build: Build) -> None:
     build.keep(*(output for shard in shards for output in shard.outputs.values()))
 
 
-def with_vectors(build: Build, label: str, shards: list[Shard]) -> list[Shard]:
-    tasks = [MakeVectors(s.features, build.roles.encoder, build.options.vlad) for s in shards]
-    outputs = build.run(label, "images", tasks)
-    return [replace(shard, vectors=output) for shard, output in zip(shards, outputs, strict=True)]
-
-
 def _with_codes(build: Build, shards: list[Shard]) -> list[Shard]:
     tasks = [MakeCodes(shard, build.roles.quantiser) for shard in shards]
     outputs = build.run("encode codes", "images", tasks)
@@ -55,29 +43,6 @@ def _with_words(build: Build, shards: list[Shard]) -> list[Shard]:
     tasks = [AssignWords(s.features, build.roles.vocabulary, build.options.encode) for s in shards]
     outputs = build.run("encode words", "images", tasks)
     return [replace(shard, words=output) for shard, output in zip(shards, outputs, strict=True)]
-
-
-def shard_vectors(shard: ShardReader, model: Arrays, options: VladOptions, step: int = 1) -> Array:
-    """The vectors of every `step`th image, before PCA."""
-    images = (shard.descriptors[span] for span in shard.spans()[::step])
-    return full_vectors(images, read_aggregator(model, options), options)
-
-
-class MakeVectors(Task):
-    step = "encode/vectors"
-    features: Output
-    encoder: Output
-    options: VladOptions
-
-    @property
-    def weight(self) -> int:
-        return image_count(Shard(self.features))
-
-    def write(self, store: Store, folder: Path) -> None:
-        model = store.arrays(self.encoder)
-        full = shard_vectors(ShardReader(store, Shard(self.features)), model, self.options)
-        reduced = read_record(model, Reduction).apply(full, self.options.final_power)
-        write_record(folder, vectors=reduced.astype(np.float16))
 
 
 class MakeCodes(Task):

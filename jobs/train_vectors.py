@@ -10,7 +10,7 @@ import numpy as np
 from cbir.embedding import learn_aggregator
 from cbir.jobs import sampling
 from cbir.jobs.dividing import evenly, runs
-from cbir.jobs.encode import shard_vectors, with_vectors
+from cbir.jobs.image_vectors import shard_vectors, with_vectors
 from cbir.jobs.state import Build
 from cbir.jobs.tasks import Task, unkeyed
 from cbir.object_bank import choose_bank

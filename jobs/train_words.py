@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir import vocabulary
 from cbir.jobs import sampling
 from cbir.jobs.state import Build
 from cbir.jobs.tasks import Task, unkeyed
@@ -19,6 +18,7 @@ from cbir.storage.outputs import Output
 from cbir.storage.records import read_record, read_tree, write_record, write_tree
 from cbir.storage.store import Store
 from cbir.vlad import KMeans
+from cbir.vocabulary import grow, side_by_side
 
 
 def top_level(build: Build, sample: sampling.Sample) -> Task:
@@ -97,9 +97,9 @@ class GrowCells(Task):
             rows = [part.rows("descriptors", *starts[cell : cell + 2]) for part, starts in parts]
             points = projection.apply(np.concatenate(rows))
             rng = np.random.default_rng(cell)
-            grown = vocabulary.grow(points, self.words_a_point * len(points), self.levels, rng)
+            grown = grow(points, self.words_a_point * len(points), self.levels, rng)
             subtrees.append([Level.of(level) for level in grown])
-        tree = vocabulary.side_by_side(subtrees)
+        tree = side_by_side(subtrees)
         write_tree(folder, tree, pivots=make_pivots(tree[-1].centres, projection.rotation))
 
 
@@ -116,7 +116,7 @@ class JoinTree(Task):
     def write(self, store: Store, folder: Path) -> Tree:
         model, parts = store.arrays(self.top), [store.arrays(part) for part in self.subtrees]
         top = Level.of([model["centres"][self.used_cells]])
-        below = vocabulary.side_by_side([read_tree(part) for part in parts])
+        below = side_by_side([read_tree(part) for part in parts])
         pivots = np.concatenate([part["pivots"] for part in parts])
         write_tree(folder, [top, *below], read_record(model, Projection), pivots=pivots)
         return Tree(len(pivots))

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from cbir.connectivity import components
 from cbir.copies.alignment import LEAST_SIDE
 from cbir.copies.outlines import SYMMETRIES
-from cbir.graph import components
 from cbir.jit import Array
 
 SIDE = 12  # frequencies each way: enough to rank a form's copy above its template's other forms

@@ -12,10 +12,10 @@ import numpy as np
 
 from cbir.cluster.progress import Progress
 from cbir.cluster.runner import Piece, Runner
+from cbir.connectivity import components
 from cbir.copies import fingerprints
 from cbir.copies.sets import Link
 from cbir.errors import CbirError
-from cbir.graph import components
 from cbir.jit import Array
 from cbir.jobs.dividing import runs
 from cbir.jobs.duplicates import candidates, crowds, judging, screening
