@@ -23,7 +23,7 @@ help:
 	@echo 'make STAGE IMAGES=DIR  build as far as one of: $(STAGES)'
 	@echo '    these also take WORKSPACE=DIR, CLUSTER=ADDRESS and ARGS="--preset upright"'
 	@echo 'make test              install, and run the tests'
-	@echo 'make lint              ruff on everything, and mypy on the source'
+	@echo 'make lint              ruff on everything; mypy and the rules of imports on the source'
 	@echo 'make wheel-test        build and search with the wheel, outside this folder'
 	@echo 'make lowest-test       the same, with the lowest versions that pyproject.toml allows'
 	@echo 'make bench [DATA=DIR]  measure accuracy and speed on the trials'
@@ -56,7 +56,7 @@ test: export PYTHONDONTWRITEBYTECODE =
 test: $(VENV)/.installed-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-# mypy needs the folders in the shape that they are installed in.
+# mypy and the check of imports need the folders in the shape that they are installed in.
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -64,6 +64,7 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/pip install --quiet --no-deps --target build/site .
 	cd build/site && "$(abspath $(BIN))/mypy" --config-file ../../pyproject.toml \
 		--cache-dir ../../.mypy_cache -p cbir
+	cd build/site && "$(abspath $(BIN))/lint-imports" ../../pyproject.toml --no-cache
 
 wheel-test: install
 	PYTHON=$(PYTHON) sh tests/installed.sh $(BIN)/python highest
@@ -78,13 +79,13 @@ bench-scale bench-peers bench-waits bench-duplicates: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) "$(DATA)" $(ARGS)
 
 reproduce-words: install
-	$(BIN)/python -m benchmarks.words "$(DATA)"
+	$(BIN)/python -m benchmarks.papers.words "$(DATA)"
 
 reproduce-vlad: $(VENV)/.installed-bench
-	$(BIN)/python -m benchmarks.vectors "$(DATA)" $(ARGS)
+	$(BIN)/python -m benchmarks.papers.vectors "$(DATA)" $(ARGS)
 
 reproduce-groups: $(VENV)/.installed-bench
-	$(BIN)/python -m benchmarks.groups "$(DATA)" $(ARGS)
+	$(BIN)/python -m benchmarks.papers.groups "$(DATA)" $(ARGS)
 
 install: $(VENV)/.installed-demo
 

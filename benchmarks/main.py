@@ -10,7 +10,7 @@ import cv2
 
 import cbir
 from benchmarks.yardstick import sift_seconds, yardstick
-from cbir.jobs.evaluate import evaluate
+from cbir.jobs.evaluate.scoring import evaluate
 
 
 def scores(workspace, data, **how):

@@ -16,8 +16,8 @@ from statistics import mean, median
 import cbir
 from benchmarks import claims
 from benchmarks.main import scores
-from cbir.jobs import truth
-from cbir.scores import average_precision
+from cbir.jobs.evaluate import ground_truth
+from cbir.metrics import average_precision
 
 PEERS = {
     "colmap": ["pycolmap", "pillow"],
@@ -66,7 +66,7 @@ def main(data, folder):
     folder, paths = folder.resolve(), trials.members(data, "oxford")
     images = trials.lay(data, paths, folder / "images")
     names = [path.relative_to(data).as_posix() for path in paths]
-    cases = truth.oxford(truth.Known(str(images), names), str(data / "oxford/gt"))
+    cases = ground_truth.oxford(ground_truth.Known(str(images), names), str(data / "oxford/gt"))
     queries = {path.relative_to(data).as_posix() for path, _ in trials.oxford_queries(data)}
     job = {"root": str(images), "images": names, "queries": [(c.place, c.box) for c in cases]}
     results = [run_peer(folder / name, name, job) for name in PEERS]

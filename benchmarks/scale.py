@@ -24,8 +24,8 @@ import cbir
 from benchmarks import claims, filler
 from benchmarks.main import scores
 from benchmarks.yardstick import yardstick
-from cbir.graph import edge_ends
-from cbir.verification import MATCH_INLIERS
+from cbir.graph.edges import edge_ends
+from cbir.spatial.verification import MATCH_INLIERS
 
 SIZES = 10_000, 100_000
 BYTES_AN_IMAGE = 260_000  # its file and its share of the workspace

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.diffusion import Reached, prominence
+from cbir.graph.diffusion import Reached, prominence
 from cbir.ranking import Ranking
-from cbir.verification import MATCH_INLIERS
+from cbir.spatial.verification import MATCH_INLIERS
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from typing import IO, Any
 from cbir.errors import CbirError, NotFoundError, UsageError
 from cbir.jobs import scenes
 from cbir.jobs.snapshot import Snapshot
-from cbir.storage import locations, pictures
-from cbir.storage.listing import locate
+from cbir.storage import locations
+from cbir.storage.sources import pictures
+from cbir.storage.sources.listing import locate
 
 VIEW_SIDE = 2000  # pixels
 

@@ -4,26 +4,27 @@ import os
 from contextlib import nullcontext, suppress
 
 from cbir.cluster.progress import Progress
-from cbir.storage import locations, lock, publishing, remote, workspace
-from cbir.storage.ahead import ahead
-from cbir.storage.integrity import changed_at, checksum
-from cbir.storage.outputs import Output, seal, unseal
-from cbir.storage.store import DamageError, Store, marker_name
+from cbir.storage import locations, remote
+from cbir.storage.read_ahead import ahead
+from cbir.storage.workspace import lock, publishing, root_files
+from cbir.storage.workspace.integrity import changed_at, checksum
+from cbir.storage.workspace.outputs import Output, seal, unseal
+from cbir.storage.workspace.store import DamageError, Store, marker_name
 
 
 def check(place: locations.Place, progress: bool = True) -> dict[str, str]:
     """What is wrong with each faulty file. Search then refuses them, and a build redoes them."""
     store = Store(place)
-    with workspace.reaching(store):
+    with root_files.reaching(store):
         return _check(store, progress)
 
 
 def _check(store: Store, progress: bool) -> dict[str, str]:
     faults = {}
     try:
-        workspace.require_workspace(store)
+        root_files.require_workspace(store)
     except DamageError:
-        faults[workspace.IDENTITY] = "damaged" if store.read(workspace.IDENTITY) else "missing"
+        faults[root_files.IDENTITY] = "damaged" if store.read(root_files.IDENTITY) else "missing"
     writable = store.remote or os.access(store.url, os.W_OK)
     with lock.building(store) if writable else nullcontext():
         faults |= _faulty_records(store)
@@ -42,25 +43,25 @@ def _check(store: Store, progress: bool) -> dict[str, str]:
                     spoiled.add(output.folder)
                 advance(1)
         if faults and writable:
-            store.write(workspace.DAMAGE, seal(sorted(faults)))
+            store.write(root_files.DAMAGE, seal(sorted(faults)))
             store.delete([name for name, o in marked.items() if o is None or o.folder in spoiled])
-        elif writable and store.read(workspace.DAMAGE) is not None:
-            store.delete([workspace.DAMAGE])
+        elif writable and store.read(root_files.DAMAGE) is not None:
+            store.delete([root_files.DAMAGE])
         if writable and newest and not faults:
-            store.write(workspace.CHECKED, seal(newest))
+            store.write(root_files.CHECKED, seal(newest))
     return faults
 
 
 def _faulty_records(store: Store) -> dict[str, str]:
-    found = {n: store.read(n) for n in (workspace.PLAN, workspace.MANIFEST, workspace.PREVIOUS)}
+    found = {n: store.read(n) for n in (root_files.PLAN, root_files.MANIFEST, root_files.PREVIOUS)}
     faults = {
         name: "damaged" for name, data in found.items() if data is not None and not unseal(data)
     }
-    plan = workspace.read_plan(store)
-    if found[workspace.PLAN] is None and plan:
-        faults[workspace.PLAN] = "missing"
-    if found[workspace.MANIFEST] is None and plan and plan.published:
-        faults[workspace.MANIFEST] = "missing"
+    plan = root_files.read_plan(store)
+    if found[root_files.PLAN] is None and plan:
+        faults[root_files.PLAN] = "missing"
+    if found[root_files.MANIFEST] is None and plan and plan.published:
+        faults[root_files.MANIFEST] = "missing"
     return faults
 
 
@@ -68,7 +69,7 @@ def _published(store: Store) -> list[Output]:
     """The current build's outputs, as far as they can still be told."""
     outputs: list[Output] = []
     with suppress(DamageError):
-        if manifest := workspace.read_manifest(store):
+        if manifest := root_files.read_manifest(store):
             outputs += manifest.outputs.values()
             outputs += publishing.inventory(store, manifest)
     return outputs

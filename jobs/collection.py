@@ -12,16 +12,16 @@ import cv2
 from cbir.errors import CbirError, UsageError
 from cbir.jit import Array
 from cbir.jobs import browsing, scenes
-from cbir.jobs.examples import Source
-from cbir.jobs.query import Query
-from cbir.jobs.results import Results
-from cbir.jobs.search import correspondences, search
+from cbir.jobs.search.examples import Source
+from cbir.jobs.search.pipeline import correspondences, search
+from cbir.jobs.search.query import Query
+from cbir.jobs.search.results import Results
 from cbir.jobs.snapshot import Snapshot
 from cbir.recipe import How, Recipe
 from cbir.storage import locations
-from cbir.storage.ahead import ahead
-from cbir.storage.store import DamageError, Store
-from cbir.storage.workspace import reaching
+from cbir.storage.read_ahead import ahead
+from cbir.storage.workspace.root_files import reaching
+from cbir.storage.workspace.store import DamageError, Store
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -170,13 +170,13 @@ class Collection:
 
     def draw_groups(self, groups: Sequence[scenes.Group], path: locations.Place) -> None:
         """Save a contact sheet of up to ten images from each of the first hundred groups."""
-        from cbir.jobs.sheets import save_groups
+        from cbir.jobs.export.sheets import save_groups
 
         self._reading(save_groups, groups, path)
 
     def draw_duplicates(self, sets: Sequence["DuplicateSet"], path: locations.Place) -> None:
         """Save a contact sheet of up to ten images from each of the first hundred sets."""
-        from cbir.jobs.sheets import save_duplicates
+        from cbir.jobs.export.sheets import save_duplicates
 
         self._reading(save_duplicates, sets, path)
 
@@ -193,18 +193,18 @@ class Collection:
 
         For "duplicates", `where` is as in `Collection.duplicates`.
         """
-        from cbir.jobs.export import export
+        from cbir.jobs.export.registry import export
 
         return self._reading(export, what, path, overwrite, **where)
 
     def draw(self, searches: Sequence[tuple[Source, Results]], path: locations.Place) -> None:
         """Save a picture of each query image beside its results, with the matches outlined."""
-        from cbir.jobs.sheets import save_results
+        from cbir.jobs.export.sheets import save_results
 
         self._reading(save_results, searches, path)
 
     def _as_html(self, image: Source, results: Results) -> str:
-        from cbir.jobs.sheets import as_html
+        from cbir.jobs.export.sheets import as_html
 
         return self._reading(as_html, image, results)
 

@@ -7,17 +7,18 @@ from functools import partial
 from typing import IO, NamedTuple
 
 from cbir import extractor
-from cbir.features import pack_frames
+from cbir.extractor.features import pack_frames
 from cbir.options import ExtractOptions
-from cbir.storage import formats, locations, pictures
-from cbir.storage.ahead import ahead
-from cbir.storage.catalogue import Entry
-from cbir.storage.contents import Fault, Skip
-from cbir.storage.fetching import fetch
-from cbir.storage.integrity import checksum
-from cbir.storage.listing import locate
+from cbir.storage import locations
+from cbir.storage.read_ahead import ahead
 from cbir.storage.remote import UnreachableError
-from cbir.storage.shards import Extracted
+from cbir.storage.sources import formats, pictures
+from cbir.storage.sources.fetching import fetch
+from cbir.storage.sources.listing import locate
+from cbir.storage.workspace.contents.catalogue import Entry
+from cbir.storage.workspace.contents.shard_summary import Fault, Skip
+from cbir.storage.workspace.contents.shards import Extracted
+from cbir.storage.workspace.integrity import checksum
 
 _FETCHERS = 3  # threads that read the next files while one is worked on
 _LARGE_FILE = 10**8  # bytes; one that is skipped is not worth reading to its end

@@ -5,21 +5,22 @@ from dataclasses import asdict
 from typing import Any
 
 from cbir.options import STAGES
-from cbir.storage import locations, publishing, workspace
-from cbir.storage.directory import Directory, Report
-from cbir.storage.shards import Shard
-from cbir.storage.store import Store
+from cbir.storage import locations
+from cbir.storage.workspace import publishing, root_files
+from cbir.storage.workspace.contents.directory import Directory, Report
+from cbir.storage.workspace.contents.shards import Shard
+from cbir.storage.workspace.store import Store
 
 
 def info(place: locations.Place) -> dict[str, Any]:
     store = Store(place)
-    with workspace.reaching(store):
+    with root_files.reaching(store):
         return _facts(store)
 
 
 def _facts(store: Store) -> dict[str, Any]:
-    workspace.require_workspace(store)
-    manifest = workspace.read_manifest(store)
+    root_files.require_workspace(store)
+    manifest = root_files.read_manifest(store)
     if manifest:
         plan, outputs = manifest.plan, publishing.inventory(store, manifest)
         report = Directory(store, manifest.roles.directory).report
@@ -27,7 +28,10 @@ def _facts(store: Store) -> dict[str, Any]:
         for role in manifest.outputs.keys() & {"vocabulary", "adjacency", "groups"}:
             facts |= manifest.outputs[role].summary
     else:
-        plan, outputs = workspace.read_plan(store) or workspace.Plan(), [*store.finished().values()]
+        plan, outputs = (
+            root_files.read_plan(store) or root_files.Plan(),
+            [*store.finished().values()],
+        )
         shards = [Shard(output) for output in outputs if output.stage == "extract"]
         extracted = {image for shard in shards for image in shard.contents.ids}
         facts = asdict(Report()) | {"files": plan.next_id, "extracted": len(extracted)}

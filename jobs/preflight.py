@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import cbir
-from cbir import rehearsal
+from cbir import precompilation
 from cbir.cluster.connecting import ClusterError, Target, connect
 from cbir.cluster.progress import Progress
 from cbir.cluster.runner import Piece, Runner
 from cbir.errors import CbirError, UsageError
-from cbir.storage import locations, tables
-from cbir.storage.listing import Listing, list_images, locate
+from cbir.storage import locations
 from cbir.storage.remote import UnreachableError
-from cbir.storage.store import Store
-from cbir.storage.workspace import IDENTITY
+from cbir.storage.sources import tables
+from cbir.storage.sources.listing import Listing, list_images, locate
+from cbir.storage.workspace.root_files import IDENTITY
+from cbir.storage.workspace.store import Store
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -93,7 +94,7 @@ def _checked_client(
             if client or target is not None:
                 _check(connected, needed, progress)
             else:  # the workers share this machine's cache of kernels
-                rehearsals = [Piece(rehearse) for rehearse in rehearsal.outstanding()]
+                rehearsals = [Piece(rehearse) for rehearse in precompilation.outstanding()]
                 Runner(lambda: nullcontext(connected), progress).map("compile", "parts", rehearsals)
             yield connected
     except ClusterError as error:

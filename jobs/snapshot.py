@@ -8,28 +8,33 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cbir import extractor
-from cbir.asmk import InvertedFile
-from cbir.augmentation import Augmentation
-from cbir.bow import Occurrences
-from cbir.embedding import Aggregator
 from cbir.errors import CbirError, UsageError
-from cbir.graph import Adjacency
+from cbir.graph.edges import Adjacency
 from cbir.jit import Array
 from cbir.options import LEVELS, STAGES, Options
-from cbir.reduction import Reduction
-from cbir.storage import workspace
-from cbir.storage.arrays import Arrays
-from cbir.storage.directory import Directory
-from cbir.storage.integrity import changed_at
-from cbir.storage.overlays import StoredOverlays
-from cbir.storage.records import read_aggregator, read_faiss, read_record, read_vocabulary
-from cbir.storage.store import ARRAYS, Store
+from cbir.spatial.verification import Fit
+from cbir.storage.workspace import root_files
+from cbir.storage.workspace.array_files import Arrays
+from cbir.storage.workspace.contents.directory import Directory
+from cbir.storage.workspace.contents.overlay_arrays import StoredOverlays
+from cbir.storage.workspace.contents.records import (
+    read_aggregator,
+    read_faiss,
+    read_record,
+    read_vocabulary,
+)
+from cbir.storage.workspace.integrity import changed_at
+from cbir.storage.workspace.store import ARRAYS, Store
 from cbir.validation import one_of
-from cbir.verification import Fit
-from cbir.vocabulary import Vocabulary
+from cbir.vectors.aggregation import Aggregator
+from cbir.vectors.pca import Reduction
+from cbir.vocabulary.tree import Vocabulary
+from cbir.words.asmk import InvertedFile
+from cbir.words.augmentation import Augmentation
+from cbir.words.bow import Occurrences
 
 if TYPE_CHECKING:
-    from cbir.grouping import Forest
+    from cbir.graph.grouping import Forest
 
 
 class Segment:
@@ -48,16 +53,16 @@ class Segment:
 
 class Snapshot:
     def __init__(
-        self, store: Store, manifest: workspace.Manifest | None = None, images: str | None = None
+        self, store: Store, manifest: root_files.Manifest | None = None, images: str | None = None
     ) -> None:
-        with workspace.reaching(store):
-            workspace.require_workspace(store)
-            manifest = manifest or workspace.read_manifest(store)
-            self.store = Store(store.url, workspace.read_trust(store))
+        with root_files.reaching(store):
+            root_files.require_workspace(store)
+            manifest = manifest or root_files.read_manifest(store)
+            self.store = Store(store.url, root_files.read_trust(store))
         if manifest is None:
-            plan = workspace.read_plan(store) or workspace.Plan()
+            plan = root_files.read_plan(store) or root_files.Plan()
             if plan.published:
-                raise store.damage(workspace.MANIFEST, "is missing")
+                raise store.damage(root_files.MANIFEST, "is missing")
             missing = next((stage for stage in STAGES if stage not in plan.finished), STAGES[-1])
             raise CbirError(
                 f"{store} cannot be searched yet: the {missing} stage has not finished. "
@@ -134,7 +139,7 @@ class Snapshot:
         return self.store.arrays(self.roles.groups)
 
     def forest(self, level: str) -> "Forest":
-        from cbir.grouping import Forest
+        from cbir.graph.grouping import Forest
 
         return read_record(self.groups, Forest, f"{one_of(level, LEVELS, 'level')}.")
 

@@ -7,7 +7,7 @@ import pytest
 from dask.system import CPU_COUNT
 
 import cbir
-from cbir import rehearsal
+from cbir import precompilation
 from cbir.cluster.local import local_client
 from cbir.ui.cli import main
 from tests.helpers import write_scenes
@@ -15,7 +15,7 @@ from tests.helpers import write_scenes
 
 def pytest_configure(config):
     """On a fresh machine, or each process of each cluster would compile the same kernels."""
-    if not hasattr(config, "workerinput") and (rehearsals := rehearsal.outstanding()):
+    if not hasattr(config, "workerinput") and (rehearsals := precompilation.outstanding()):
         with multiprocessing.get_context("spawn").Pool(min(4, CPU_COUNT)) as pool:
             pool.map(operator.call, rehearsals, chunksize=1)
 

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from benchmarks.synthetic import leaves
-from cbir.graph import edge_number
+from cbir.graph.edges import edge_number
 from cbir.jobs.demo import another_view
-from cbir.storage.store import Store
+from cbir.storage.workspace.store import Store
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 DATA = SHARED / "data"

@@ -11,9 +11,9 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from cbir.errors import CbirError, NotFoundError, UsageError
 from cbir.jobs import browsing
-from cbir.jobs.box import Box
 from cbir.jobs.browsing import Indexed
 from cbir.jobs.scenes import Group
+from cbir.jobs.search.box import Box
 from cbir.recipe import Recipe
 from cbir.ui.service import Service
 from cbir.ui.uploads import MOST_BYTES, received

@@ -9,7 +9,7 @@ from typing import Any
 
 import cbir
 from cbir.errors import CbirError, UsageError
-from cbir.jobs.wording import amount, printable
+from cbir.jobs.messages import amount, printable
 from cbir.recipe import Recipe
 from cbir.ui import streams, text
 
@@ -39,9 +39,9 @@ def build(arguments: Namespace) -> int:
 
 
 def search(arguments: Namespace) -> int:
-    from cbir.jobs.box import Box
-    from cbir.jobs.examples import name_of
-    from cbir.jobs.queries import ListedQuery, read_queries
+    from cbir.jobs.search.box import Box
+    from cbir.jobs.search.examples import name_of
+    from cbir.jobs.search.query_csv import ListedQuery, read_queries
 
     if arguments.top < 1:
         raise UsageError(f"--top must be 1 or more, not {arguments.top}.")
@@ -54,7 +54,7 @@ def search(arguments: Namespace) -> int:
     queries = [ListedQuery(name_of(image), image, box) for image in arguments.images]
     queries += read_queries(arguments.queries) if arguments.queries else []
     if arguments.save:
-        from cbir.jobs.sheets import require_savable
+        from cbir.jobs.export.sheets import require_savable
 
         tiles = len(queries) * (1 + min(arguments.top, len(collection)))
         require_savable(arguments.save, tiles)
@@ -103,7 +103,7 @@ def groups(arguments: Namespace) -> int:
 def duplicates(arguments: Namespace) -> int:
     collection = cbir.open(arguments.workspace, arguments.images)
     if arguments.save:
-        from cbir.jobs.sheets import require_savable
+        from cbir.jobs.export.sheets import require_savable
 
         require_savable(arguments.save, tiles=1)
     found = collection.duplicates(arguments.against, **_cluster(arguments))
@@ -135,7 +135,7 @@ def check(arguments: Namespace) -> int:
 
 
 def evaluate(arguments: Namespace) -> int:
-    from cbir.jobs.evaluate import evaluate
+    from cbir.jobs.evaluate.scoring import evaluate
 
     collection, how = _opened(arguments)
     where = {"images": arguments.images, "top": arguments.top}

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp
 
 from cbir.errors import CbirError, NotFoundError, UsageError
 from cbir.jobs.collection import Collection
-from cbir.jobs.wording import amount
+from cbir.jobs.messages import amount
 from cbir.ui.api import answer, router
 from cbir.ui.guard import Guard, is_loopback
 from cbir.ui.service import Service

@@ -45,7 +45,7 @@ def is_abandoned() -> bool:
 
 def complain(error: Exception) -> int:
     """Print an error as one line, and return its exit status."""
-    from cbir.jobs.wording import printable
+    from cbir.jobs.messages import printable
     from cbir.storage.locations import redacted
 
     print(f"cbir: {printable(redacted(str(error)))}", file=sys.stderr)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
-from cbir.jobs.results import Hit, Results
-from cbir.jobs.wording import amount, left_out, printable, size
+from cbir.jobs.messages import amount, left_out, printable, size
+from cbir.jobs.search.results import Hit, Results
 from cbir.options import DECLARED, Options
-from cbir.storage.directory import Report
+from cbir.storage.workspace.contents.directory import Report
 from cbir.validation import choices
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import numpy as np
 
 import cbir
 from cbir.jobs.demo import make_demo
-from cbir.jobs.wording import printable
-from cbir.storage.listing import locate
+from cbir.jobs.messages import printable
+from cbir.storage.sources.listing import locate
 from cbir.ui.cli import main
 
 _SHEET = "hits.jpg"

@@ -10,21 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir import asmk, extractor
-from cbir.copies.fingerprints import LookAlike, fingerprint
-from cbir.copies.outlines import MOST_SKEW, roughly_nested, whole_frame
-from cbir.copies.sets import Link
-from cbir.features import Features, mirrored, pack_frames, unpack_frames
-from cbir.graph import edge_ends
+from cbir import extractor
+from cbir.extractor.features import Features, mirrored, pack_frames, unpack_frames
+from cbir.graph.edges import edge_ends
 from cbir.jit import Array
 from cbir.jobs.duplicates.subjects import File, Subject, grey_of, shrunk
 from cbir.jobs.extract_files import extract_files
-from cbir.jobs.methods import asmk_ranking
+from cbir.jobs.search.methods.registry import asmk_ranking
 from cbir.jobs.snapshot import Snapshot
-from cbir.storage.catalogue import Entry
-from cbir.storage.listing import locate
-from cbir.storage.shards import Extracted
-from cbir.verification import Verifier, View
+from cbir.spatial.copies.fingerprints import LookAlike, fingerprint
+from cbir.spatial.copies.outlines import MOST_SKEW, roughly_nested, whole_frame
+from cbir.spatial.copies.sets import Link
+from cbir.spatial.verification import Verifier, View
+from cbir.storage.sources.listing import locate
+from cbir.storage.workspace.contents.catalogue import Entry
+from cbir.storage.workspace.contents.shards import Extracted
+from cbir.words import asmk
 
 _LEAST_FEATURES = 10  # fewer align nothing
 _LEAST_SIDE = 64  # pixels of a thumbnail; a smaller one has hardly a feature

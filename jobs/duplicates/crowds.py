@@ -5,15 +5,15 @@ from itertools import chain, islice
 
 import numpy as np
 
-from cbir.copies import templates
-from cbir.copies.alignment import grey
-from cbir.copies.fingerprints import nearest_rows
-from cbir.copies.outlines import SYMMETRIES, whole_frame
-from cbir.copies.sets import Link
 from cbir.jit import Array
 from cbir.jobs.duplicates.originals import MOST_PIXELS, Originals
 from cbir.jobs.duplicates.subjects import Subject
 from cbir.jobs.snapshot import Snapshot
+from cbir.spatial.copies import templates
+from cbir.spatial.copies.alignment import grey
+from cbir.spatial.copies.fingerprints import nearest_rows
+from cbir.spatial.copies.outlines import SYMMETRIES, whole_frame
+from cbir.spatial.copies.sets import Link
 
 _SAMPLE = 48  # pictures from which the template's fields are learned
 _NEAREST = 3  # rows for each picture, which may include itself

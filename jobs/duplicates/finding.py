@@ -13,8 +13,6 @@ import numpy as np
 from cbir.cluster.progress import Progress
 from cbir.cluster.runner import Piece, Runner
 from cbir.connectivity import components
-from cbir.copies import fingerprints
-from cbir.copies.sets import Link
 from cbir.errors import CbirError
 from cbir.jit import Array
 from cbir.jobs.dividing import runs
@@ -26,11 +24,13 @@ from cbir.jobs.duplicates.results import Duplicates
 from cbir.jobs.duplicates.subjects import Subject, indexed_subject, twins
 from cbir.jobs.preflight import connector, listed
 from cbir.jobs.snapshot import Snapshot
-from cbir.storage.catalogue import Entry
-from cbir.storage.listing import Listing
+from cbir.spatial.copies import fingerprints
+from cbir.spatial.copies.sets import Link
 from cbir.storage.locations import Place
-from cbir.storage.store import Store
-from cbir.storage.workspace import Manifest
+from cbir.storage.sources.listing import Listing
+from cbir.storage.workspace.contents.catalogue import Entry
+from cbir.storage.workspace.root_files import Manifest
+from cbir.storage.workspace.store import Store
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from cbir.copies.comparison import Comparison, compare, glance
-from cbir.copies.sets import Link, gather
 from cbir.jobs.duplicates.originals import MOST_PIXELS, Checked, Originals
 from cbir.jobs.duplicates.results import SAME_BYTES
 from cbir.jobs.duplicates.subjects import Subject, stand_in
 from cbir.jobs.snapshot import Snapshot
+from cbir.spatial.copies.comparison import Comparison, compare, glance
+from cbir.spatial.copies.sets import Link, gather
 
 _PREVIEW_PIXELS = 0.5e6  # enough to tell most of a burst apart, at a fraction of the cost
 _PREVIEWED = 3e6  # pixels from which that is worth a second decoding

@@ -6,14 +6,14 @@ from typing import IO, Literal, NamedTuple
 
 import numpy as np
 
-from cbir.copies.alignment import Raster
-from cbir.copies.quantisation import BLOCK
 from cbir.jobs.duplicates.subjects import File, Subject
-from cbir.storage import pictures
-from cbir.storage.encodings import encoding
-from cbir.storage.fetching import fetch
-from cbir.storage.integrity import checksum
-from cbir.storage.links import Presence, presence
+from cbir.spatial.copies.alignment import Raster
+from cbir.spatial.copies.quantisation import BLOCK
+from cbir.storage.sources import pictures
+from cbir.storage.sources.encodings import encoding
+from cbir.storage.sources.fetching import fetch
+from cbir.storage.sources.links import Presence, presence
+from cbir.storage.workspace.integrity import checksum
 
 State = Literal["unchanged", "absent", "changed"]
 

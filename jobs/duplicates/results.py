@@ -6,8 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from cbir.jobs.wording import amount, printable, size
-from cbir.storage.writing import path_cell, spreadsheet, utf8
+from cbir.jobs.messages import amount, printable, size
+from cbir.storage.saving import path_cell, spreadsheet, utf8
 
 SAME_BYTES = "same bytes"
 _MOST_NAMED = 20

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.copies.alignment import Raster
-from cbir.copies.comparison import glance
-from cbir.copies.sets import Link
 from cbir.jit import Array
 from cbir.jobs.duplicates.subjects import Subject, grey_of, shrunk, thumbnail_of
 from cbir.jobs.snapshot import Snapshot
+from cbir.spatial.copies.alignment import Raster
+from cbir.spatial.copies.comparison import glance
+from cbir.spatial.copies.sets import Link
 
 _SIDE = 128  # pixels: halving a thumbnail hides its own compression
 _SAME_GUESS = 0.05  # transforms that differ by less lead to one alignment

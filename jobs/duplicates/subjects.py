@@ -6,10 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cbir.copies.alignment import Raster
 from cbir.jit import Array
 from cbir.jobs.snapshot import Snapshot
-from cbir.storage.listing import locate
+from cbir.spatial.copies.alignment import Raster
+from cbir.storage.sources.listing import locate
 
 
 class File(NamedTuple):

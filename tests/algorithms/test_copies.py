@@ -5,12 +5,12 @@ import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 from benchmarks.synthetic import EDITS, invoice, leaves, sky, watermarked
-from cbir.copies import fingerprints
-from cbir.copies.alignment import Raster, align
-from cbir.copies.comparison import compare
-from cbir.copies.outlines import SYMMETRIES, nested, whole_frame
-from cbir.copies.sets import Link, gather
-from cbir.storage.encodings import encoding
+from cbir.spatial.copies import fingerprints
+from cbir.spatial.copies.alignment import Raster, align
+from cbir.spatial.copies.comparison import compare
+from cbir.spatial.copies.outlines import SYMMETRIES, nested, whole_frame
+from cbir.spatial.copies.sets import Link, gather
+from cbir.storage.sources.encodings import encoding
 
 
 def exposure(seed=0):

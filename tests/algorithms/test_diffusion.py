@@ -1,7 +1,7 @@
 import numpy as np
 
-from cbir.diffusion import DiffusionOptions, Seeds, diffuse
-from cbir.graph import Edges, adjacency, among, best_attempts
+from cbir.graph.diffusion import DiffusionOptions, Seeds, diffuse
+from cbir.graph.edges import Edges, adjacency, among, best_attempts
 
 BOX = np.array([0.1, 0.1, 0.3, 0.3])
 

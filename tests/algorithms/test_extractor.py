@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from benchmarks.synthetic import leaves
-from cbir import affine, hessian, patches, sift
-from cbir.extractor import extract, working_scale
+from cbir.extractor import affine_shape, hessian, patches, sift
+from cbir.extractor.extraction import extract, working_scale
+from cbir.extractor.scale_space import scale_space
 from cbir.options import ExtractOptions
-from cbir.scalespace import scale_space
 
 GREY = cv2.cvtColor(leaves(0), cv2.COLOR_RGB2GRAY)
 
@@ -61,7 +61,7 @@ def test_polar_gradients_agree_with_numpy():
 def test_adaptation_whitens_the_second_moments():
     patch = np.random.default_rng(0).random((11, 11, 1), np.float32).cumsum(axis=0)
     shapes = np.array([[1], [0], [0], [1]], np.float32)
-    affine.adapt(patch, np.ones((9, 9), np.float32), shapes)
+    affine_shape.adapt(patch, np.ones((9, 9), np.float32), shapes)
     d = np.reshape(
         [patch[1:-1, 2:] - patch[1:-1, :-2], patch[2:, 1:-1] - patch[:-2, 1:-1]], (2, -1)
     )

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from cbir.diffusion import Reached
 from cbir.final_ranking import Evidence, RankingOptions, Tier, final_ranking
+from cbir.graph.diffusion import Reached
 from cbir.ranking import Ranking
 
 

@@ -3,13 +3,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from cbir import area_ratio, grouping
-from cbir.families import varied
-from cbir.footprints import footprints
-from cbir.geometry import Matches
-from cbir.graph import Edge, Pairs, adjacency, edges_of
+from cbir.graph import grouping
+from cbir.graph.edges import Edge, Pairs, adjacency, edges_of
+from cbir.graph.footprints import footprints
+from cbir.graph.near_copies import varied
+from cbir.graph.pairing import choose_pairs
 from cbir.options import GroupOptions
-from cbir.pairing import choose_pairs
+from cbir.spatial import area_ratio
+from cbir.spatial.affine_fit import Matches
 
 
 def random_links(seed, count=30):

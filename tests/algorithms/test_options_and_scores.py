@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from cbir import UsageError
+from cbir.metrics import average_precision
 from cbir.options import ExtractOptions, Options
 from cbir.recipe import How, Recipe
-from cbir.scores import average_precision
 
 
 def test_average_precision_of_the_worked_examples():

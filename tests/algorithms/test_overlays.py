@@ -5,13 +5,13 @@ from itertools import combinations, pairwise
 import numpy as np
 import pytest
 
-from cbir.features import pack_frames
-from cbir.graph import Edge, edges_of, grid_points
-from cbir.overlay_finding import Images, InPlace, find_overlays
-from cbir.overlays import resting_edges
-from cbir.signatures import Signed
-from cbir.stamps import Picture, fit_in_place, is_whole_picture
-from cbir.verification import Verifier, View
+from cbir.extractor.features import pack_frames
+from cbir.graph.edges import Edge, edges_of, grid_points
+from cbir.graph.overlay_finding import Images, InPlace, find_overlays
+from cbir.graph.overlays import resting_edges
+from cbir.graph.stamps import Picture, fit_in_place, is_whole_picture
+from cbir.spatial.verification import Verifier, View
+from cbir.vocabulary.signatures import Signed
 
 COUNT = 10
 RNG = np.random.default_rng(0)

@@ -2,12 +2,14 @@ import faiss
 import numpy as np
 import pytest
 
-from cbir import CbirError, object_bank, pq, reciprocal, sift
-from cbir.embedding import full_vectors, learn_aggregator
-from cbir.nearest import nearest
+from cbir import CbirError
+from cbir.extractor import sift
 from cbir.options import PRESETS, Options, VladOptions
-from cbir.reduction import learn_reduction
-from cbir.vlad import unit
+from cbir.vectors import object_bank, pq, reciprocal
+from cbir.vectors.aggregation import full_vectors, learn_aggregator
+from cbir.vectors.pca import learn_reduction
+from cbir.vectors.vlad import unit
+from cbir.vocabulary.nearest import nearest
 
 PACKED = np.random.default_rng(0).integers(0, 256, (3000, 64), np.uint8) & 0x77
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from cbir.features import pack_frames
-from cbir.geometry import GeometryOptions
-from cbir.homography import project
-from cbir.matching import Matcher
-from cbir.signatures import Signed
-from cbir.verification import VerificationOptions, Verifier, View
+from cbir.extractor.features import pack_frames
+from cbir.spatial.affine_fit import GeometryOptions
+from cbir.spatial.homography import project
+from cbir.spatial.matching import Matcher
+from cbir.spatial.verification import VerificationOptions, Verifier, View
+from cbir.vocabulary.signatures import Signed
 
 SIDE = 1000.0
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
 
-from cbir import augmentation, bow, expansion, gvp
-from cbir.features import pack_frames
+from cbir.extractor.features import pack_frames
 from cbir.options import PhraseOptions
+from cbir.words import augmentation, bow, expansion, gvp
 
 WORDS = 30
 IDF = np.random.default_rng(0).uniform(0.5, 3, WORDS).astype(np.float32)

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from cbir import asmk
-from cbir.jobs import sampling
-from cbir.kmeans import kmeans
-from cbir.nearest import Level, nearest, nearest_in_cells
+from cbir.jobs.build.model import sampling
 from cbir.options import VocabularyOptions
 from cbir.ranking import best
-from cbir.signatures import Residuals, Signed, repeated_words, restore_summed
-from cbir.vlad import unit
-from cbir.vocabulary import descend, grow, tree_shape
+from cbir.vectors.vlad import unit
+from cbir.vocabulary.kmeans import kmeans
+from cbir.vocabulary.nearest import Level, nearest, nearest_in_cells
+from cbir.vocabulary.signatures import Residuals, Signed, repeated_words, restore_summed
+from cbir.vocabulary.tree import descend, grow, tree_shape
+from cbir.words import asmk
 
 
 def points(rng, count):

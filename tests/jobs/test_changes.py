@@ -7,12 +7,12 @@ import pytest
 
 import cbir
 from benchmarks.synthetic import leaves
-from cbir.jobs import building
-from cbir.jobs.batches import compacted
-from cbir.storage.catalogue import Entry
-from cbir.storage.listing import list_images
-from cbir.storage.store import Store
-from cbir.storage.workspace import Plan, read_plan
+from cbir.jobs.build import pipeline
+from cbir.jobs.build.batches import compacted
+from cbir.storage.sources.listing import list_images
+from cbir.storage.workspace.contents.catalogue import Entry
+from cbir.storage.workspace.root_files import Plan, read_plan
+from cbir.storage.workspace.store import Store
 from tests.helpers import (
     answers,
     contents,
@@ -127,14 +127,14 @@ def test_pages_of_one_size_and_time_keep_their_pictures_when_renumbered(tmp_path
 
 def test_a_file_cut_short_while_it_is_read_comes_back(images, workspace, build, monkeypatch):
     path = save(images / "new.jpg", leaves(33))
-    whole, status, scan = path.read_bytes(), path.stat(), building._STAGES["scan"]
+    whole, status, scan = path.read_bytes(), path.stat(), pipeline._STAGES["scan"]
 
     def scan_and_cut(job):
         scan(job)
         os.truncate(path, 500)
 
     with monkeypatch.context() as patch:
-        patch.setitem(building._STAGES, "scan", scan_and_cut)
+        patch.setitem(pipeline._STAGES, "scan", scan_and_cut)
         assert "tried again" in build(images, workspace).info()["skipped"][0]["reason"]
     path.write_bytes(whole)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))

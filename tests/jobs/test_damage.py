@@ -9,7 +9,7 @@ import pytest
 
 import cbir
 from benchmarks.synthetic import leaves
-from cbir.storage import reading
+from cbir.storage.workspace import reading
 from tests.helpers import COMMAND, answers, edges, folders, redone, stages, write_scenes
 
 DAMAGE = {
@@ -129,7 +129,7 @@ def test_a_search_reads_through_only_files_that_may_have_changed(
         cbir.open(place).search(leaves(0))
         return set(trusted)
 
-    monkeypatch.setattr("cbir.storage.store.read_local", watched)
+    monkeypatch.setattr("cbir.storage.workspace.store.read_local", watched)
     assert (trust(original / "workspace"), trust(workspace)) == ({True}, {False})
     command("check", workspace)
     assert trust(workspace) == {True}

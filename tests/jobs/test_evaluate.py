@@ -4,7 +4,7 @@ import pytest
 
 import cbir
 from benchmarks.synthetic import leaves
-from cbir.jobs.evaluate import evaluate
+from cbir.jobs.evaluate.scoring import evaluate
 from tests.helpers import json_lines, save, write_scenes
 
 

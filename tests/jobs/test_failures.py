@@ -13,9 +13,9 @@ from distributed import WorkerPlugin
 
 import cbir
 from benchmarks.synthetic import leaves
-from cbir.jobs import tasks
+from cbir.jobs.build import tasks
 from cbir.options import STAGES
-from cbir.storage.outputs import seal, unseal
+from cbir.storage.workspace.outputs import seal, unseal
 from tests.helpers import (
     COMMAND,
     answers,
@@ -86,7 +86,7 @@ def sabotage(client, tmp_path):
 
     class Sabotage(WorkerPlugin):
         def setup(self, worker):
-            from cbir.storage import pictures
+            from cbir.storage.sources import pictures
 
             self.honest = pictures.decode
 
@@ -101,7 +101,7 @@ def sabotage(client, tmp_path):
             pictures.decode = faulty
 
         def teardown(self, worker):
-            from cbir.storage import pictures
+            from cbir.storage.sources import pictures
 
             pictures.decode = self.honest
 
@@ -184,7 +184,7 @@ def test_images_stay_while_their_folder_or_their_new_copies_cannot_be_read(
     def refuse(*_):
         raise PermissionError
 
-    monkeypatch.setattr("cbir.jobs.changes.fetch", refuse)
+    monkeypatch.setattr("cbir.jobs.build.changes.fetch", refuse)
     before = folders(workspace)
     collection = build(images, workspace)
     assert len(collection) == 24

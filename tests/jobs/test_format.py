@@ -11,7 +11,7 @@ import pytest
 
 import cbir
 from benchmarks.synthetic import leaves
-from cbir.jobs.export import EXPORTS
+from cbir.jobs.export.registry import EXPORTS
 from tests.helpers import folders, matched, redone, stages, views, write_scenes
 
 

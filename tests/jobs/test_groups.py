@@ -11,8 +11,8 @@ import cbir
 from benchmarks import synthetic
 from benchmarks.marks import MARKS
 from benchmarks.synthetic import leaves, pasted
-from cbir.homography import project
 from cbir.jobs.demo import another_view
+from cbir.spatial.homography import project
 from tests.helpers import DATA, json_lines, matched, needs_shared, save, views, write_scenes
 
 
@@ -154,7 +154,7 @@ def test_exported_edges_and_matches_are_in_upright_pixels(tmp_path, build):
 
 @needs_shared
 def test_colmap_reconstructs_a_scene_from_our_pairs(tmp_path, build):
-    from benchmarks.reconstruction import extracted, registered
+    from benchmarks.papers.reconstruction import extracted, registered
 
     for path in sorted(DATA.glob("scenes/fountain/*"))[:5]:
         save(tmp_path / "i" / path.name, np.asarray(Image.open(path).reduce(2)))

@@ -4,12 +4,12 @@ from dataclasses import make_dataclass
 
 import pytest
 
-from cbir.jobs.pins import Pin, Pins
-from cbir.jobs.tasks import Task, unkeyed
-from cbir.jobs.train import is_outgrown
+from cbir.jobs.build.pins import Pin, Pins
+from cbir.jobs.build.stages.train import is_outgrown
+from cbir.jobs.build.tasks import Task, unkeyed
 from cbir.options import ExtractOptions
-from cbir.storage.keys import digest
-from cbir.storage.outputs import Output
+from cbir.storage.workspace.keys import digest
+from cbir.storage.workspace.outputs import Output
 
 
 def test_a_new_option_changes_a_key_only_when_it_is_set():

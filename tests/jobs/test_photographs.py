@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cbir.homography import project
+from cbir.spatial.homography import project
 from tests.helpers import DATA, SHARED, json_lines, matched, needs_shared, save
 
 pytestmark = needs_shared

@@ -4,8 +4,8 @@ import pytest
 from benchmarks.synthetic import leaves
 from cbir import UsageError
 from cbir.coordinates import WorkingImage
-from cbir.jobs.box import Box
-from cbir.jobs.query import Query
+from cbir.jobs.search.box import Box
+from cbir.jobs.search.query import Query
 
 
 @pytest.mark.parametrize("seed", range(20))

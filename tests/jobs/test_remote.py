@@ -19,9 +19,10 @@ from benchmarks.synthetic import leaves
 from cbir.cluster.connecting import ClusterError
 from cbir.cluster.progress import Progress
 from cbir.cluster.runner import Piece, Runner
-from cbir.storage import locations, lock
-from cbir.storage.listing import list_images, locate
-from cbir.storage.store import Store
+from cbir.storage import locations
+from cbir.storage.sources.listing import list_images, locate
+from cbir.storage.workspace import lock
+from cbir.storage.workspace.store import Store
 from tests.helpers import COMMAND, answers, contents, edges, json_lines, matched, views
 
 DASK = str(Path(sys.executable).with_name("dask"))
@@ -152,7 +153,9 @@ def test_a_bucket_out_of_reach_gets_one_line(s3, original, tmp_path, environment
 
 def test_a_bucket_lost_in_mid_build_is_named(s3, images, tmp_path, monkeypatch):
     s3.mkdir("doomed")
-    monkeypatch.setattr("cbir.jobs.extract.take_stock", lambda build: s3.rm("doomed", True))
+    monkeypatch.setattr(
+        "cbir.jobs.build.stages.extract.take_stock", lambda build: s3.rm("doomed", True)
+    )
     with cluster(tmp_path, 1) as address, pytest.raises(cbir.CbirError, match="vanished"):
         cbir.build(images / "scene-0", "s3://doomed/w", cluster=address, progress=False)
 

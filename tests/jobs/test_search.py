@@ -6,8 +6,8 @@ from PIL import Image
 
 import cbir
 from benchmarks.synthetic import colour_chart, leaves, lexicon, page, pasted
-from cbir.homography import project
 from cbir.jobs.demo import another_view
+from cbir.spatial.homography import project
 from tests.helpers import answers, edges, matched, save, views, write_scenes
 
 
@@ -105,8 +105,8 @@ def test_hits_beyond_doubt_stand_in_the_order_of_their_inliers(collection):
 def test_the_larger_tasks_of_a_large_batch_find_the_same(
     original, collection, tmp_path, build, monkeypatch
 ):
-    monkeypatch.setattr("cbir.jobs.graph._LEAST_TASKS", 1)
-    monkeypatch.setattr("cbir.jobs.index._ONE_SEGMENT", 1000)
+    monkeypatch.setattr("cbir.jobs.build.stages.graph._LEAST_TASKS", 1)
+    monkeypatch.setattr("cbir.jobs.build.stages.index._ONE_SEGMENT", 1000)
     other = build(original / "images", tmp_path / "w")
     assert len(list(tmp_path.glob("w/markers/graph/edges-*"))) == 2
     first, second = (len(segment.ids) for segment in other.snapshot.segments)

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cbir import CbirError
-from cbir.storage.listing import list_images
+from cbir.storage.sources.listing import list_images
 
 
 def touch(folder, *names):

@@ -17,8 +17,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 from benchmarks.synthetic import leaves
-from cbir.storage import formats
-from cbir.storage.pictures import BadImageError, NotAnImageError, decode, from_pillow
+from cbir.storage.sources import formats
+from cbir.storage.sources.pictures import BadImageError, NotAnImageError, decode, from_pillow
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -5,13 +5,13 @@ import pytest
 from safetensors.numpy import load_file
 
 from cbir import CbirError
-from cbir.storage.arrays import write_arrays
-from cbir.storage.cache import Cache
-from cbir.storage.descriptors import read_descriptors, write_descriptors
 from cbir.storage.locations import redacted
-from cbir.storage.outputs import seal, unseal
-from cbir.storage.records import write_record
-from cbir.storage.store import ARRAYS, DamageError, Store
+from cbir.storage.workspace.array_files import write_arrays
+from cbir.storage.workspace.cache import Cache
+from cbir.storage.workspace.contents.descriptors import read_descriptors, write_descriptors
+from cbir.storage.workspace.contents.records import write_record
+from cbir.storage.workspace.outputs import seal, unseal
+from cbir.storage.workspace.store import ARRAYS, DamageError, Store
 
 
 @pytest.fixture(params=["folder", "url"])

@@ -1,0 +1,8 @@
+"""Ranking images by the visual words that they share with a query. A module for each method.
+
+Its public names are listed in `__init__.pyi`, and loaded when first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,7 @@
+from . import (
+    asmk as asmk,
+    augmentation as augmentation,
+    bow as bow,
+    expansion as expansion,
+    gvp as gvp,
+)

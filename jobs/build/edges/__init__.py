@@ -1,0 +1,1 @@
+"""The tasks of the graph stage: `retrieving`, `verifying` and `joining` edges."""

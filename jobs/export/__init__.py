@@ -1,0 +1,8 @@
+"""Handing results to other tools and to people: tables, lists for COLMAP, and contact `sheets`.
+
+Its public names are listed in `__init__.pyi`, and loaded when first used.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""The ranking methods. Each is a function, listed in `registry`, that scores the collection."""
