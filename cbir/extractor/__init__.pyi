@@ -5,3 +5,4 @@ from .extraction import (
     working_scale as working_scale,
 )
 from .features import Features as Features
+from .sift import unpack as unpack
