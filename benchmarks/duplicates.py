@@ -87,19 +87,20 @@ def scores(pairs, paths):
     """Precision and recall. A pair with no planted copy in it has no known answer."""
     planted = sum(count * (count - 1) // 2 for count in Counter(map(source, paths)).values())
     judged = [source(a) == source(b) for a, b in pairs if edit(a) or edit(b)]
-    return f"{np.mean(judged):.3f}, {sum(judged) / planted:.3f}"
+    return f"precision {np.mean(judged):.3f}, recall {sum(judged) / planted:.3f}"
 
 
 def findings(sets, paths):
     pairs = pairs_within(each["images"] for each in sets)
-    yield "pairs with a planted copy: precision, recall", "0.995, 0.97", scores(pairs, paths)
+    yield "pairs with a planted copy", "precision 0.995, recall 0.97", scores(pairs, paths)
     yield "pairs of photos that were not planted", "", sum(not edit(a + b) for a, b in pairs)
     planted = [each for each in sets if any(map(edit, each["images"]))]
     led = sum(not edit(each["images"][0]) for each in planted)
     yield "sets led by their original", "", f"{led} of {len(planted)}"
     spare = [edit(copy["path"]) for each in planted for copy in each["copies"] if copy["redundant"]]
     wrong = sum(name not in MAY_BE_REDUNDANT for name in spare)
-    yield "redundant; of those, originals or with added content", "; 0", f"{len(spare)}; {wrong}"
+    yield "redundant", "", len(spare)
+    yield "of those, originals or with added content", 0, wrong
 
 
 def by_hash(images, paths):

@@ -102,23 +102,26 @@ def load(data, scratch):
 
 def features(data, scratch):
     cbir_command("build", fifty(data, scratch), small := scratch / "fifty.cbir")
-    large = [SCALE / "100000/workspace"] * (SCALE / "100000/workspace.json").exists()
+    workspaces = [small, oxford(data, scratch)]
+    if (SCALE / "100000/workspace.json").exists():
+        workspaces.append(SCALE / "100000/workspace")
     others = trials.lay(data, trials.members(data, "ukbench")[:64], scratch / "others")
-    columns = [
-        dict(_features(workspace, trials.oxford_queries(data)[::5], others, scratch / "out"))
-        for workspace in (small, oxford(data, scratch), *large)
-    ]
-    for name in columns[0]:
-        yield name, "", "; ".join(column[name] for column in columns)
+    for workspace in workspaces:
+        size = f"{len(cbir.open(workspace)):,} images"
+        queries = trials.oxford_queries(data)[::5]
+        for name, times in _features(workspace, queries, others, scratch / "out"):
+            for interface, taken in zip(("the command", "Python", "HTTP"), times, strict=True):
+                if taken:
+                    yield f"{name} on {size}, through {interface}", "", f"{1e3 * taken:,.0f} ms"
 
 
 def _features(workspace, queries, others, out):
-    """For each, milliseconds in the command, in Python and over HTTP."""
+    """For each, seconds in the command, in Python and over HTTP."""
 
     def row(name, words, call=None, request=None):
         times = [cbir_command(*words) if words else None]
         times += [each and median(seconds(each, *q) for q in queries) for each in (call, request)]
-        return name, ", ".join(f"{1e3 * t:,.0f}" if t else "–" for t in times)
+        return name, times
 
     def get(route):
         return lambda *_: fetch(f"{link}api/{route}").read()

@@ -70,11 +70,8 @@ def marks(data, scratch):
             mark(Image.open(path).convert("RGB")).save(folder / path.name, quality=92)
     collection, _ = built(scratch / "strangers")
     wrong = sum(len(collection.search(path).matches) > 1 for path in collection.paths)
-    yield (
-        f"{len(MARKS)} marks, each on 8 unrelated photos: groups, photos that match another",
-        "0, 0",
-        f"{len(collection.groups())}, {wrong}",
-    )
+    yield f"{len(MARKS)} marks, each on 8 unrelated photos: groups", 0, len(collection.groups())
+    yield "of those photos, the ones that match another", 0, wrong
     paths = [*sorted(data.glob("scenes/*/*.jpg")), *islice(strangers, 30)]
     for name in ("middle", "frame", "tiled"):
         marked = trials.lay(data, paths, scratch / name)
