@@ -52,15 +52,20 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 @cache
 def _ingredients(function: FunctionType) -> str:
-    """A hash of a kernel's file, of this one, and of the constants and kernels that it names."""
+    """A hash of a kernel's file, of this one, and of the constants and helpers that it names."""
     parts = [_source(__file__), _source(inspect.getfile(function))]
     for value in _named_values(function):
-        if is_jitted(value):
-            if value.py_func is not function:
-                parts.append(_ingredients(value.py_func).encode())
+        helper = value.py_func if is_jitted(value) else value
+        if isinstance(helper, FunctionType):
+            if helper is not function and _package(helper) == _package(function):
+                parts.append(_ingredients(helper).encode())
         elif isinstance(value, int | float | str | tuple | np.generic | np.ndarray):
             parts.append(pickle.dumps(value))
     return xxhash.xxh3_64_hexdigest(b"".join(parts))
+
+
+def _package(function: FunctionType) -> str:
+    return function.__module__.partition(".")[0]
 
 
 @cache

@@ -8,17 +8,17 @@ from ast import literal_eval
 import pytest
 
 HELPERS = """
-from cbir.jit import kernel
+from numba.extending import register_jitable
 STEP = {step}
 
-@kernel
+@register_jitable
 def scaled(x):
     return x * {factor}
 """
 MAIN = """
-import limits
+from ours import limits
 from cbir.jit import kernel
-from helpers import STEP, scaled
+from ours.helpers import STEP, scaled
 
 @kernel
 def compute(x):
@@ -29,13 +29,14 @@ def compute(x):
 @pytest.fixture
 def run(tmp_path):
     """Whether the kernel awaited caching, its result, and whether that came from the cache."""
+    (tmp_path / "ours").mkdir()
 
     def run(step=10, offset=100, factor=2, **environment):
-        (tmp_path / "helpers.py").write_text(HELPERS.format(step=step, factor=factor))
-        (tmp_path / "limits.py").write_text(f"OFFSET = {offset}")
-        (tmp_path / "main.py").write_text(MAIN)
+        (tmp_path / "ours/helpers.py").write_text(HELPERS.format(step=step, factor=factor))
+        (tmp_path / "ours/limits.py").write_text(f"OFFSET = {offset}")
+        (tmp_path / "ours/main.py").write_text(MAIN)
         code = (
-            "from main import compute; from cbir.jit import awaits_caching;"
+            "from ours.main import compute; from cbir.jit import awaits_caching;"
             "print((awaits_caching(compute), compute(1), bool(compute.stats.cache_hits)))"
         )
         command = [sys.executable, "-B", "-c", code]
