@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from cbir.jit import Array, kernel
+from cbir.arrays import BoolArray, Int32Array, Int64Array, IntArray
+from cbir.jit import kernel
 
 
-def components(ends: Array, count: int) -> Array:
+def components(ends: IntArray, count: int) -> Int32Array:
     """For each of `count` ids, the number of its connected component under pairs, (n, 2)."""
     from scipy.sparse import coo_array, csgraph
 
     links = coo_array((np.ones(len(ends), bool), ends.T), (count, count))
-    labels: Array = csgraph.connected_components(links, directed=False)[1]
+    labels: Int32Array = csgraph.connected_components(links, directed=False)[1]
     return labels
 
 
-def share_a_neighbour(pairs: Array, links: Array, count: int) -> Array:
+def share_a_neighbour(pairs: IntArray, links: IntArray, count: int) -> BoolArray:
     """Flag the pairs of ids, (n, 2), whose ends `links`, (m, 2), join to one and the same id."""
     from scipy.sparse import csr_array
 
@@ -25,7 +26,7 @@ def share_a_neighbour(pairs: Array, links: Array, count: int) -> Array:
 
 
 @kernel
-def _in_triangles(starts: Array, indices: Array, ends: Array) -> Array:
+def _in_triangles(starts: Int64Array, indices: Int64Array, ends: Int64Array) -> BoolArray:
     flags = np.zeros(len(ends), np.bool_)
     for link in range(len(ends)):
         a, b = ends[link, 0], ends[link, 1]

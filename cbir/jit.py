@@ -21,9 +21,9 @@ from numba.core import cgutils, event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic, is_jitted
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from cbir.arrays import AnyArray
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ def awaits_caching(compiled: Any) -> bool:
     return isinstance(stored, _Cache) and not stored.has_any(compiled.targetctx.codegen())
 
 
-def frozen(array: Array) -> Array:
+def frozen(array: AnyArray) -> AnyArray:
     """Read-only, like a mapped file, since Numba would compile each kind apart."""
     view = array.view()
     view.flags.writeable = False
@@ -141,7 +141,7 @@ def _prefetch(context: Any, array: Any, row: Any) -> Any:
 
 popcount: Callable[[Any], int] = intrinsic(_popcount)
 # Start to load a row of an array. One beyond its end does no harm.
-prefetch: Callable[[Array, Any], None] = intrinsic(_prefetch)
+prefetch: Callable[[AnyArray, Any], None] = intrinsic(_prefetch)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cbir import extractor
+from cbir.arrays import Float32Array
+from cbir.coordinates import SideUnits
 from cbir.extractor import affine_shape
 from cbir.graph import diffusion, near_copies
 from cbir.graph.edges import Edge, adjacency, edges_of
-from cbir.jit import Array, awaits_caching, frozen
+from cbir.jit import awaits_caching, frozen
 from cbir.options import ExtractOptions
 from cbir.spatial import affine_fit, area_ratio, homography
 from cbir.spatial.matching import Matcher
@@ -30,7 +32,7 @@ def _stored(record: Record) -> Record:
     return type(record)(*map(frozen, record))
 
 
-def _noise(*shape: int) -> Array:
+def _noise(*shape: int) -> Float32Array:
     return np.random.default_rng(0).random(shape, np.float32)
 
 
@@ -39,7 +41,9 @@ def _extraction() -> None:
 
 
 def _words() -> None:
-    labels = kmeans(_noise(_COUNT, 8) / 3, 4, np.random.default_rng(0))[1].astype(np.int32)
+    labels = kmeans(_noise(_COUNT, 8) / np.float32(3), 4, np.random.default_rng(0))[1].astype(
+        np.int32
+    )
     residuals = Residuals(_noise(_COUNT, 128), labels[:, None], frozen(np.ones((4, 128), np.int8)))
     each, idf = Signed(labels, residuals.each().signatures[:, 0]), frozen(np.ones(4, np.float32))
     images = [restore_summed(_stored(each), frozen(repeated_words(labels, residuals.summed())))]
@@ -68,7 +72,7 @@ def _verification() -> None:
 
 def _search() -> None:
     edge = Edge(0, 1, _COUNT, np.eye(3)[:2], np.full((_COUNT, 4), 100, np.uint8))
-    graph, box = _stored(adjacency(edges_of([edge]), 2)), np.array([0.0, 0, 1, 1])
+    graph, box = _stored(adjacency(edges_of([edge]), 2)), SideUnits(np.array([0.0, 0, 1, 1]))
     first, inliers = np.zeros(1, np.int32), np.full(1, _COUNT, np.float32)
     seeds = diffusion.Seeds(first, inliers, inliers > 0, np.eye(3)[None], box[None])
     diffusion.diffuse(graph, seeds, box, np.zeros(1, bool))

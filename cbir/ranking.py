@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import Float32Array, FloatArray, IntArray
 
 
 class Ranking(NamedTuple):
     """Best first."""
 
-    images: Array
-    scores: Array
+    images: IntArray
+    scores: FloatArray
 
 
-def best(images: Array, scores: Array, count: int, above: float = 0.0) -> Ranking:
+def best(images: IntArray, scores: FloatArray, count: int, above: float = 0.0) -> Ranking:
     """The `count` images of highest score, among those `above` a floor. Ties go by id."""
     least = np.partition(scores, -count)[-count] if 0 < count < len(scores) else above
     kept = np.flatnonzero((scores >= least) & (scores > above))
@@ -22,7 +22,7 @@ def best(images: Array, scores: Array, count: int, above: float = 0.0) -> Rankin
     return Ranking(images[order], scores[order])
 
 
-def reranked(ranking: Ranking, scores: Array) -> Ranking:
+def reranked(ranking: Ranking, scores: Float32Array) -> Ranking:
     """Order the head of a ranking by its new `scores`. The tail stays below it, as it was."""
     head = best(ranking.images[: len(scores)], scores, len(scores), above=-np.inf)
     tail = ranking.scores[len(scores) :]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 import cv2
 
+from cbir.coordinates import OriginalPixels
 from cbir.errors import CbirError, UsageError
-from cbir.jit import Array
 from cbir.jobs import browsing, scenes
 from cbir.jobs.search.examples import Source
 from cbir.jobs.search.pipeline import correspondences, search
@@ -130,10 +130,10 @@ class Collection:
         other: int | str,
         box: Sequence[float] | None = None,
         mirror: bool = False,
-    ) -> Array:
+    ) -> OriginalPixels:
         """The points that agree between a query and an indexed image: rows of x, y in each."""
 
-        def run(snapshot: Snapshot) -> Array:
+        def run(snapshot: Snapshot) -> OriginalPixels:
             snapshot.require_local_features("Comparing points")
             query, theirs = Query.of(snapshot, image, box), browsing.indexed(snapshot, other)
             return correspondences(snapshot, query, theirs.id, mirror)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from cbir.jit import Array
+from cbir.arrays import FloatArray, UInt8Array
 
 _SAMPLES = (
     *(("skimage", f"data/{name}") for name in ("astronaut.png", "coffee.png", "chelsea.png")),
@@ -31,7 +31,7 @@ def make_demo(folder: Path) -> None:
                 Image.fromarray(pixels).save(path, quality=90)
 
 
-def another_view(photo: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+def another_view(photo: UInt8Array, rng: np.random.Generator) -> tuple[UInt8Array, FloatArray]:
     """Part of a photo, turned, seen at a slant and lit differently; and the homography to it."""
     height, width = photo.shape[:2]
     size = np.array([width, height])
@@ -43,4 +43,6 @@ def another_view(photo: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     frame = (square + 0.5) * size
     transform = cv2.getPerspectiveTransform(quad.astype(np.float32), frame.astype(np.float32))
     view = cv2.warpPerspective(photo, transform, (width, height), flags=cv2.INTER_CUBIC)
-    return (255 * (view / 255) ** rng.uniform(0.75, 1.3)).astype(np.uint8), transform
+    return (255 * (view / 255) ** rng.uniform(0.75, 1.3)).astype(np.uint8), np.asarray(
+        transform, float
+    )

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cbir import extractor
+from cbir.arrays import AnyArray, Float32Array, Float64Array
 from cbir.errors import CbirError, UsageError
 from cbir.graph.edges import Adjacency
-from cbir.jit import Array
 from cbir.options import LEVELS, STAGES, Options
 from cbir.spatial.verification import Fit
 from cbir.storage.workspace import root_files
@@ -95,14 +95,14 @@ class Snapshot:
         return read_vocabulary(self.store, self.roles.vocabulary)
 
     @cached_property
-    def idf(self) -> Array:
+    def idf(self) -> Float32Array:
         return self.store.arrays(self.roles.idf)["idf"]
 
     @cached_property
     def segments(self) -> list[Segment]:
         return [Segment(self.store.arrays(output)) for output in self.roles.segments]
 
-    def by_id(self, score: Callable[[Segment], Array]) -> Array:
+    def by_id(self, score: Callable[[Segment], AnyArray]) -> Float32Array:
         """A value for every id, from one for each image of each segment."""
         values = np.zeros(len(self.directory.alive), np.float32)
         for segment in self.segments:
@@ -110,11 +110,11 @@ class Snapshot:
         return values
 
     @cached_property
-    def word_norms(self) -> Array:
+    def word_norms(self) -> Float32Array:
         return self.by_id(lambda segment: segment.occurrences.norms)
 
     @cached_property
-    def phrase_norms(self) -> list[Array]:
+    def phrase_norms(self) -> list[Float64Array]:
         return [self.store.arrays(output)["norms"] for output in self.roles.phrases]
 
     @cached_property
@@ -160,7 +160,7 @@ class Snapshot:
         return read_record(self.store.arrays(self.roles.encoder), Reduction)
 
     @cached_property
-    def bank(self) -> Array:
+    def bank(self) -> Float32Array:
         return self.store.arrays(self.roles.quantiser)["bank"].astype(np.float32)
 
     @cached_property

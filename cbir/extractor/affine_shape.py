@@ -6,14 +6,15 @@ Shapes are stored as (4, n) and updated in place.
 
 import numpy as np
 
-from cbir.jit import Array, kernel
+from cbir.arrays import Float32Array
+from cbir.jit import kernel
 
 _DAMPING = 0.02  # of the moments' trace, added to both axes: bounds the stretch along an edge
 _BINS = 36
 
 
 @kernel
-def adapt(patches: Array, window: Array, shapes: Array) -> None:
+def adapt(patches: Float32Array, window: Float32Array, shapes: Float32Array) -> None:
     """Stretch each shape towards the one in which its patch's gradients are isotropic."""
     side, n = len(window), patches.shape[2]
     xx, xy, yy = np.zeros(n, np.float32), np.zeros(n, np.float32), np.zeros(n, np.float32)
@@ -39,7 +40,9 @@ def adapt(patches: Array, window: Array, shapes: Array) -> None:
 
 
 @kernel
-def dominant_angles(magnitude: Array, turns: Array, window: Array) -> Array:
+def dominant_angles(
+    magnitude: Float32Array, turns: Float32Array, window: Float32Array
+) -> Float32Array:
     """The peak of each patch's smoothed histogram of gradient directions, in radians."""
     side, n = magnitude.shape[1:]
     votes = np.zeros((_BINS + 1, n), np.float32)
@@ -71,14 +74,14 @@ def dominant_angles(magnitude: Array, turns: Array, window: Array) -> Array:
     return angles
 
 
-def upright_angles(shapes: Array) -> Array:
+def upright_angles(shapes: Float32Array) -> Float32Array:
     """The turn of each patch after which its vertical axis is the image's."""
-    angles: Array = np.arctan2(shapes[1], shapes[0])
+    angles: Float32Array = np.arctan2(shapes[1], shapes[0])
     return angles
 
 
 @kernel
-def turn(shapes: Array, angles: Array) -> None:
+def turn(shapes: Float32Array, angles: Float32Array) -> None:
     """Turn each patch so that its first axis points along its angle."""
     for k in range(len(angles)):
         cos, sin = np.cos(angles[k]), np.sin(angles[k])

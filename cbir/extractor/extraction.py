@@ -6,10 +6,10 @@ from threading import get_ident
 import cv2
 import numpy as np
 
+from cbir.arrays import Float32Array, UInt8Array
 from cbir.extractor import affine_shape, hessian, patches, sift
 from cbir.extractor.features import Features
 from cbir.extractor.scale_space import ScaleSpace, scale_space
-from cbir.jit import Array
 from cbir.options import ExtractOptions
 
 VERSION = 1  # raise it with any change to the features: old ones cannot answer new queries
@@ -45,7 +45,7 @@ def box_scale(width: float, height: float, image_scale: float, options: ExtractO
     return image_scale * max(1, working_scale(width * image_scale, height * image_scale, options))
 
 
-def extract(grey: Array, options: ExtractOptions) -> Features:
+def extract(grey: UInt8Array, options: ExtractOptions) -> Features:
     """The features of `grey`, (height, width) uint8, which is already at its working size."""
     if options.detector == "opencv-sift":
         return _opencv_sift(grey, options)
@@ -77,7 +77,7 @@ def describe(space: ScaleSpace, keypoints: hessian.Keypoints, upright: bool) -> 
     return Features(frames, descriptors)
 
 
-def _adapted_shapes(space: ScaleSpace, sites: patches.Sites) -> Array:
+def _adapted_shapes(space: ScaleSpace, sites: patches.Sites) -> Float32Array:
     """One round of adaptation. A second makes shapes less repeatable in ordinary photos."""
     shapes = np.zeros((4, sites.place.shape[1]), np.float32)
     shapes[0] = shapes[3] = 1
@@ -88,8 +88,8 @@ def _adapted_shapes(space: ScaleSpace, sites: patches.Sites) -> Array:
 
 
 def _gradients(
-    space: ScaleSpace, sites: patches.Sites, shapes: Array, side: int, spacing: float
-) -> tuple[Array, Array]:
+    space: ScaleSpace, sites: patches.Sites, shapes: Float32Array, side: int, spacing: float
+) -> tuple[Float32Array, Float32Array]:
     n = shapes.shape[1]
     patch, magnitude, turns = _scratch(0, side + 2, n), _scratch(1, side, n), _scratch(2, side, n)
     patches.sample(space, sites, shapes, spacing, patch)
@@ -97,16 +97,16 @@ def _gradients(
     return magnitude, turns
 
 
-def _scratch(slot: int, side: int, n: int) -> Array:
+def _scratch(slot: int, side: int, n: int) -> Float32Array:
     return _buffers(get_ident())[slot, : side * side * n].reshape(side, side, n)
 
 
 @lru_cache(maxsize=64)
-def _buffers(thread: int) -> Array:
+def _buffers(thread: int) -> Float32Array:
     return np.empty((3, (_SIFT_SIDE + 2) ** 2 * _BLOCK), np.float32)
 
 
-def _opencv_sift(grey: Array, options: ExtractOptions) -> Features:
+def _opencv_sift(grey: UInt8Array, options: ExtractOptions) -> Features:
     detector = cv2.SIFT.create(nfeatures=options.features)
     if options.upright:
         places = sorted({(*k.pt, k.size, k.octave) for k in detector.detect(grey)})

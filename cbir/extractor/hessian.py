@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import Float32Array, FloatArray, Int64Array, UInt8Array
 from cbir.extractor.scale_space import LEVELS, SIGMA, STEPS, ScaleSpace
-from cbir.jit import Array, kernel
+from cbir.jit import kernel
 
 _BORDER = 4  # pixels of an octave in which nothing is detected
 _GRID = 8  # cells along each side, for spreading keypoints
@@ -15,12 +16,12 @@ _EVEN_SHARE = 0.5  # of the keypoints kept, the share promised evenly to the cel
 class Keypoints(NamedTuple):
     """Positions in the image's pixels, with (0, 0) at the centre of the first."""
 
-    x: Array
-    y: Array
-    sigma: Array
-    strength: Array
+    x: FloatArray
+    y: FloatArray
+    sigma: FloatArray
+    strength: FloatArray
 
-    def take(self, index: Array) -> "Keypoints":
+    def take(self, index: Int64Array) -> "Keypoints":
         return Keypoints(*(column[index] for column in self))
 
 
@@ -57,7 +58,7 @@ def strongest(keypoints: Keypoints, count: int) -> Keypoints:
 
 
 @kernel
-def _determinant_row(level: Array, y: int, norm: np.float32, out: Array) -> None:
+def _determinant_row(level: Float32Array, y: int, norm: np.float32, out: Float32Array) -> None:
     """The size of the Hessian's determinant along row `y`, times `norm`."""
     above, row, below = level[y - 1], level[y], level[y + 1]
     for x in range(len(row) - 2):
@@ -69,7 +70,13 @@ def _determinant_row(level: Array, y: int, norm: np.float32, out: Array) -> None
 
 
 @kernel
-def _flag_peaks(above: Array, row: Array, below: Array, threshold: np.float32, out: Array) -> None:
+def _flag_peaks(
+    above: Float32Array,
+    row: Float32Array,
+    below: Float32Array,
+    threshold: np.float32,
+    out: UInt8Array,
+) -> None:
     """Flag the values of `row` that top their eight neighbours and the threshold."""
     for x in range(len(row) - 2):
         before = max(max(above[x], above[x + 1]), max(above[x + 2], row[x]))
@@ -84,7 +91,7 @@ def _vertex(before: float, peak: float, after: float) -> float:
 
 
 @kernel
-def _extrema(levels: Array, threshold: np.float32, out: Array) -> int:
+def _extrema(levels: Float32Array, threshold: np.float32, out: Float32Array) -> int:
     """Fill `out` with rows of x, y, sigma and strength in one octave, and count them.
 
     Only three rows of responses a level are held, which keeps them in the processor's cache.

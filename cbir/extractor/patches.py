@@ -8,16 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import Float32Array, Int32Array, UInt64Array
 from cbir.extractor.hessian import Keypoints
 from cbir.extractor.scale_space import LEVELS, SIGMA, STEPS, ScaleSpace
-from cbir.jit import Array, kernel
+from cbir.jit import kernel
 
 
 class Sites(NamedTuple):
     """Where keypoints lie in the levels that their patches are read from."""
 
-    place: Array  # (5, n) float32: x, y, sigma in the level's pixels; its last column and row
-    level: Array  # (2, n) int32: the level's start in the scale space, and its width
+    place: (
+        Float32Array  # (5, n) float32: x, y, sigma in the level's pixels; its last column and row
+    )
+    level: Int32Array  # (2, n): the level's start in the scale space, and its width
 
     def block(self, span: slice) -> "Sites":
         return Sites(self.place[:, span].copy(), self.level[:, span].copy())
@@ -37,7 +40,9 @@ def locate(space: ScaleSpace, keypoints: Keypoints, blur: float) -> Sites:
     )
 
 
-def sample(space: ScaleSpace, sites: Sites, shapes: Array, spacing: float, out: Array) -> None:
+def sample(
+    space: ScaleSpace, sites: Sites, shapes: Float32Array, spacing: float, out: Float32Array
+) -> None:
     """Fill `out`, (side, side, n), bilinearly, with samples `spacing` sigmas apart.
 
     `shapes` is (4, n): the matrices [[a, b], [c, d]] that take a patch's axes to the image's.
@@ -49,7 +54,12 @@ def sample(space: ScaleSpace, sites: Sites, shapes: Array, spacing: float, out: 
 
 @kernel
 def _sample(
-    pairs: Array, place: Array, level: Array, shapes: Array, spacing: np.float32, out: Array
+    pairs: UInt64Array,
+    place: Float32Array,
+    level: Int32Array,
+    shapes: Float32Array,
+    spacing: np.float32,
+    out: Float32Array,
 ) -> None:
     side, n = out.shape[1:]
     index = np.empty(n, np.uint32)
@@ -78,7 +88,7 @@ def _sample(
 
 
 @kernel
-def polar_gradients(patches: Array, magnitude: Array, turns: Array) -> None:
+def polar_gradients(patches: Float32Array, magnitude: Float32Array, turns: Float32Array) -> None:
     """The gradient at each inner sample: its size, and its direction from 0 to 1 full turn.
 
     `patches` is (side + 2, side + 2, n); the outputs are (side, side, n).
@@ -100,7 +110,7 @@ def polar_gradients(patches: Array, magnitude: Array, turns: Array) -> None:
                 magnitude[row, column, k] = np.sqrt(dx * dx + dy * dy)
 
 
-def gaussian_window(side: int, sigma: float) -> Array:
+def gaussian_window(side: int, sigma: float) -> Float32Array:
     """(side, side) weights, with `sigma` in samples."""
     line = np.exp(-0.5 * ((np.arange(side) - (side - 1) / 2) / sigma) ** 2)
     return np.outer(line, line).astype(np.float32)

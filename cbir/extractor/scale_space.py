@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import Float32Array, Int64Array, UInt8Array
 
 STEPS = 3  # levels from one doubling of the blur to the next
 LEVELS = STEPS + 2  # an extremum needs a level on either side
@@ -24,16 +24,16 @@ class ScaleSpace(NamedTuple):
     SIGMA · 2^(l / STEPS) of the octave's pixels.
     """
 
-    pixels: Array  # (total,) float32, grey levels from 0 to 1
-    octaves: Array  # (octaves, 3) int64: start in `pixels`, height, width
+    pixels: Float32Array  # (total,), grey levels from 0 to 1
+    octaves: Int64Array  # (octaves, 3): start in `pixels`, height, width
 
-    def octave(self, number: int) -> Array:
+    def octave(self, number: int) -> Float32Array:
         """One octave's levels, (LEVELS, height, width)."""
         start, height, width = self.octaves[number]
         return self.pixels[start : start + LEVELS * height * width].reshape(LEVELS, height, width)
 
 
-def scale_space(grey: Array) -> ScaleSpace:
+def scale_space(grey: UInt8Array) -> ScaleSpace:
     """Blur and halve `grey`, (height, width) uint8. The result lasts until this thread's next call.
 
     The buffer is reused because Dask workers hand freed memory back to the system at once, and
@@ -62,7 +62,7 @@ def scale_space(grey: Array) -> ScaleSpace:
     return space
 
 
-def _blur(source: Array, target: Array, had: float, wanted: float) -> None:
+def _blur(source: Float32Array, target: Float32Array, had: float, wanted: float) -> None:
     sigma = float(np.sqrt(wanted**2 - had**2))
     taps = 2 * round(3 * sigma) + 1
     cv2.GaussianBlur(source, (taps, taps), sigma, dst=target, borderType=cv2.BORDER_REPLICATE)

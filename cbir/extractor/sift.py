@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cbir.jit import Array, kernel
+from cbir.arrays import Float32Array, UInt8Array
+from cbir.jit import kernel
 
 DIMENSIONS = 128
 PACKED_BYTES = DIMENSIONS // 2
@@ -12,7 +13,7 @@ _CLIP = 0.2
 _STEP = 0.0155  # between two of the 16 stored levels; RootSIFT values rarely pass 15 steps
 
 
-def cell_weights(side: int, cells_across: float) -> Array:
+def cell_weights(side: int, cells_across: float) -> Float32Array:
     """(4, side): what each sample along one axis gives to each cell, under Lowe's Gaussian."""
     position = (np.arange(side) - (side - 1) / 2) * (cells_across / side)
     centres = np.arange(_CELLS)[:, None] - (_CELLS - 1) / 2
@@ -21,7 +22,7 @@ def cell_weights(side: int, cells_across: float) -> Array:
 
 
 @kernel
-def histograms(magnitude: Array, turns: Array, weights: Array) -> Array:
+def histograms(magnitude: Float32Array, turns: Float32Array, weights: Float32Array) -> Float32Array:
     """Pool gradients, (side, side, n), into SIFT's 4×4 cells of 8 directions: (128, n)."""
     side, n = magnitude.shape[1:]
     out = np.zeros((_CELLS, _CELLS, _DIRECTIONS, n), np.float32)
@@ -50,7 +51,7 @@ def histograms(magnitude: Array, turns: Array, weights: Array) -> Array:
 
 
 @kernel
-def pack_rootsift(raw: Array, out: Array) -> None:
+def pack_rootsift(raw: Float32Array, out: UInt8Array) -> None:
     """Clip histograms, (128, n), as SIFT does; L1-normalise; take roots; round to four bits.
 
     Byte j of a row of `out`, (n, 64), holds dimension j in its low half and j + 64 in its high.
@@ -79,7 +80,7 @@ def pack_rootsift(raw: Array, out: Array) -> None:
 
 
 @kernel
-def unpack(packed: Array) -> Array:
+def unpack(packed: UInt8Array) -> Float32Array:
     """RootSIFT descriptors, (n, 128) float32, from their stored form."""
     out = np.empty((len(packed), DIMENSIONS), np.float32)
     for k in range(len(packed)):
@@ -91,8 +92,10 @@ def unpack(packed: Array) -> Array:
     return out
 
 
-def plain_sift(roots: Array) -> Array:
+def plain_sift(roots: Float32Array) -> Float32Array:
     """The SIFT descriptors, of unit length, that RootSIFT descriptors were made from."""
     squares = roots * roots
-    plain: Array = squares / np.sqrt(np.einsum("ij,ij->i", squares, squares)).clip(1e-9)[:, None]
+    plain: Float32Array = (
+        squares / np.sqrt(np.einsum("ij,ij->i", squares, squares)).clip(1e-9)[:, None]
+    )
     return plain

@@ -9,8 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import (
+    BoolArray,
+    Float32Array,
+    Float64Array,
+    FloatArray,
+    Int32Array,
+    Int64Array,
+    IntArray,
+)
+from cbir.coordinates import SideUnits
 from cbir.graph.edges import TARGET, Adjacency, edge_number, near_end
-from cbir.jit import Array, frozen, kernel
+from cbir.jit import frozen, kernel
 from cbir.spatial.verification import MATCH_INLIERS
 
 
@@ -59,21 +69,21 @@ class _Passage(NamedTuple):
 class Seeds(NamedTuple):
     """The images that agreed with the query directly."""
 
-    images: Array  # (n,) int32
-    inliers: Array  # (n,) float32
-    matched: Array  # (n,) bool: verified, rather than merely likely
-    transforms: Array  # (n, 3, 3) float64: affine, from the query to each
-    extents: Array  # (n, 4): the bounding box of each one's inliers in the query
+    images: Int32Array  # (n,)
+    inliers: Float32Array  # (n,)
+    matched: BoolArray  # (n,): verified, rather than merely likely
+    transforms: Float64Array  # (n, 3, 3): affine, from the query to each
+    extents: FloatArray  # (n, 4): the bounding box of each one's inliers in the query
 
 
 class Reached(NamedTuple):
     """The images that the box was carried to, the seeds among them."""
 
-    images: Array
-    scores: Array
-    hops: Array  # from a verified image over strong edges: 0, 1 or 2; -1 if not so linked
-    parents: Array  # the row from which each was reached; -1 for a seed
-    transforms: Array  # (n, 3, 3): from the query to each
+    images: IntArray
+    scores: FloatArray
+    hops: Int64Array  # from a verified image over strong edges: 0, 1 or 2; -1 if not so linked
+    parents: Int32Array  # the row from which each was reached; -1 for a seed
+    transforms: Float64Array  # (n, 3, 3): from the query to each
 
     def chain(self, row: int) -> list[int]:
         """The images through which a row was reached, from its seed on."""
@@ -82,7 +92,11 @@ class Reached(NamedTuple):
 
 
 def diffuse(
-    graph: Adjacency, seeds: Seeds, box: Array, barred: Array, options: DiffusionOptions = _DEFAULTS
+    graph: Adjacency,
+    seeds: Seeds,
+    box: SideUnits,
+    barred: BoolArray,
+    options: DiffusionOptions = _DEFAULTS,
 ) -> Reached:
     """Rank by f ← α·W·f + (1 − α)·y, with y the weights of the seeds' inliers.
 
@@ -99,7 +113,7 @@ def diffuse(
         frozen(barred),
     )
 
-    def plant(chosen: Array, count: int) -> int:
+    def plant(chosen: BoolArray, count: int) -> int:
         chosen = chosen & (walk.rows[seeds.images] == 0)
         span = slice(count, count + int(chosen.sum()))
         walk.images[span], walk.parents[span] = seeds.images[chosen], -1
@@ -132,7 +146,9 @@ def diffuse(
     )
 
 
-def prominence(scores: Array, floor: Array, options: DiffusionOptions = _DEFAULTS) -> Array:
+def prominence(
+    scores: FloatArray, floor: FloatArray, options: DiffusionOptions = _DEFAULTS
+) -> Float64Array:
     """A ranking method's own `scores`, in the units of diffusion.
 
     An image that does not verify can still stand far out in the first ranking, and is then a
@@ -140,35 +156,42 @@ def prominence(scores: Array, floor: Array, options: DiffusionOptions = _DEFAULT
     that are no match, in order: most of those are chance.
     """
     chance = floor[: options.chance_rank + 1][-1] if len(floor) else scores.min()
-    weights: Array = 0.01 * (scores.clip(0).astype(float) / max(chance, 1e-9)) ** 4
+    weights: Float64Array = 0.01 * (scores.clip(0).astype(float) / max(chance, 1e-9)) ** 4
     return weights
 
 
 class _Walk(NamedTuple):
-    rows: Array  # for every id: 1 + its row in the arrays below, or 0 if it is not reached
-    images: Array
-    parents: Array
-    transforms: Array
-    extents: Array
-    barred: Array
+    rows: Int32Array  # for every id: 1 + its row in the arrays below, or 0 if it is not reached
+    images: Int32Array
+    parents: Int32Array
+    transforms: Float64Array
+    extents: Float64Array
+    barred: BoolArray
 
 
-def _weight(inliers: Array) -> Array:
+def _weight(inliers: FloatArray) -> FloatArray:
     """Any three matches fit an affine map, so those are next to no evidence."""
-    weights: Array = np.sqrt(np.maximum(inliers - 3, 0.25))
+    weights: FloatArray = np.sqrt(np.maximum(inliers - 3, 0.25))
     return weights
 
 
-def _normalised(rows: Array, columns: Array, weights: Array, count: int) -> Array:
+def _normalised(
+    rows: Int32Array, columns: Int32Array, weights: FloatArray, count: int
+) -> Float64Array:
     degrees = np.bincount(rows, weights, count) + np.bincount(columns, weights, count)
-    normalised: Array = weights / np.sqrt(degrees[rows] * degrees[columns])
+    normalised: Float64Array = weights / np.sqrt(degrees[rows] * degrees[columns])
     return normalised
 
 
 @kernel
 def _iterate(
-    rows: Array, columns: Array, weights: Array, evidence: Array, alpha: float, rounds: int
-) -> Array:
+    rows: Int32Array,
+    columns: Int32Array,
+    weights: Float64Array,
+    evidence: Float64Array,
+    alpha: float,
+    rounds: int,
+) -> Float64Array:
     scores = evidence.copy()
     for _ in range(rounds):
         spread = np.zeros(len(scores))
@@ -181,7 +204,9 @@ def _iterate(
 
 
 @kernel
-def _in_box(graph: Adjacency, row: int, box: Array, t: Array, least: int, extent: Array) -> float:
+def _in_box(
+    graph: Adjacency, row: int, box: SideUnits, t: Float64Array, least: int, extent: Float64Array
+) -> float:
     """How many of an edge's inliers lie in the box, which `t` takes to the edge's near end.
 
     An edge keeps a sample of its inliers, so this is an estimate; it is 0 unless `least` of the
@@ -214,7 +239,7 @@ def _in_box(graph: Adjacency, row: int, box: Array, t: Array, least: int, extent
 
 
 @kernel
-def _carry(graph: Adjacency, row: int, before: Array, out: Array) -> None:
+def _carry(graph: Adjacency, row: int, before: Float64Array, out: Float64Array) -> None:
     """Extend the transform `before` over an edge."""
     t = graph.transform[edge_number(graph.edge[row])]
     a, b, e, c, d, f = t[0, 0], t[0, 1], t[0, 2], t[1, 0], t[1, 1], t[1, 2]
@@ -230,7 +255,7 @@ def _carry(graph: Adjacency, row: int, before: Array, out: Array) -> None:
 
 @kernel
 def _step(
-    graph: Adjacency, box: Array, walk: _Walk, start: int, stop: int, passage: _Passage
+    graph: Adjacency, box: SideUnits, walk: _Walk, start: int, stop: int, passage: _Passage
 ) -> int:
     """Reach the neighbours of rows `start` to `stop`, each by its best edge; count all rows."""
     least, margin = passage.inliers_in_box, passage.margin
@@ -265,8 +290,8 @@ def _step(
 
 @kernel
 def _weights(
-    graph: Adjacency, box: Array, walk: _Walk, count: int, least: int
-) -> tuple[Array, Array, Array]:
+    graph: Adjacency, box: SideUnits, walk: _Walk, count: int, least: int
+) -> tuple[Int32Array, Int32Array, Float64Array]:
     """The edges among the rows reached, with their inliers in the box at the earlier row."""
     most = 0
     for image in walk.images[:count]:

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from cbir.jit import Array
+from cbir.arrays import (
+    BoolArray,
+    Float32Array,
+    Float64Array,
+    FloatArray,
+    Int32Array,
+    Int64Array,
+    UInt8Array,
+    UInt16Array,
+)
 from cbir.spatial.verification import LEAST_INLIERS, Fit
 
 EDGE_POINTS = 128  # inliers whose places an edge keeps
@@ -23,30 +32,34 @@ class Edge(NamedTuple):
     source: int
     target: int
     inliers: int
-    transform: Array
-    points: Array
+    transform: Float64Array
+    points: UInt8Array
 
 
 class Edges(NamedTuple):
     """One row for each transform verified between two images. A pair can have several."""
 
-    source: Array  # (edges,) int32
-    target: Array  # (edges,) int32
-    inliers: Array  # (edges,) int32
-    transform: Array  # (edges, 2, 3) float32: from the source to the target
-    starts: Array  # (edges + 1,) int64: each edge's rows in `points`
-    points: Array  # (n, 4) uint8: a sample of inliers; x, y in the source, then the target, of 256
+    source: Int32Array  # (edges,)
+    target: Int32Array  # (edges,)
+    inliers: Int32Array  # (edges,)
+    transform: Float32Array  # (edges, 2, 3): from the source to the target
+    starts: Int64Array  # (edges + 1,): each edge's rows in `points`
+    points: (
+        UInt8Array  # (n, 4) uint8: a sample of inliers; x, y in the source, then the target, of 256
+    )
 
     @property
-    def ends(self) -> Array:
+    def ends(self) -> Int32Array:
         return np.column_stack([self.source, self.target])
 
-    def shares(self, flags: Array) -> Array:
+    def shares(self, flags: BoolArray) -> Float64Array:
         """Given a flag for each row of `points`, the share of each edge's that are set."""
-        shares: Array = np.add.reduceat(flags, self.starts[:-1], dtype=int) / np.diff(self.starts)
+        shares: Float64Array = np.add.reduceat(flags, self.starts[:-1], dtype=int) / np.diff(
+            self.starts
+        )
         return shares
 
-    def where(self, kept: Array) -> "Edges":
+    def where(self, kept: BoolArray) -> "Edges":
         sizes = np.diff(self.starts)
         return Edges(
             self.source[kept],
@@ -61,28 +74,28 @@ class Edges(NamedTuple):
 class Pairs(NamedTuple):
     """One row for each image and each of its candidates, verified or not."""
 
-    ends: Array  # (pairs, 2) int32
-    similarity: Array  # float32, by ASMK*
-    matches: Array  # uint16: features of the same word that match; 0 if the pair was not tried
-    survivors: Array  # uint16: those that meet the area-ratio constraint
-    doubtful: Array  # uint16: the inliers of a fit that was too doubtful to make an edge, or 0
+    ends: Int32Array  # (pairs, 2)
+    similarity: Float32Array  # by ASMK*
+    matches: UInt16Array  # features of the same word that match; 0 if the pair was not tried
+    survivors: UInt16Array  # those that meet the area-ratio constraint
+    doubtful: UInt16Array  # the inliers of a fit that was too doubtful to make an edge, or 0
 
 
 class Adjacency(NamedTuple):
     """Every edge from both its ends. Image i's are rows `first[i]` to `first[i + 1]`."""
 
-    first: Array  # (images + 1,) int64
-    neighbour: Array  # (rows,) int32
-    edge: Array  # (rows,) int32: to be read by `edge_number` and `near_end`
-    inliers: Array  # the rest is as in `Edges`
-    transform: Array
-    starts: Array
-    points: Array
+    first: Int64Array  # (images + 1,)
+    neighbour: Int32Array  # (rows,)
+    edge: Int32Array  # (rows,): to be read by `edge_number` and `near_end`
+    inliers: Int32Array  # the rest is as in `Edges`
+    transform: Float32Array
+    starts: Int64Array
+    points: UInt8Array
 
     @property
-    def faint(self) -> Array:
+    def faint(self) -> BoolArray:
         """Flags the edges that are mere guesses, and serve only to rank."""
-        flags: Array = self.inliers < LEAST_INLIERS
+        flags: BoolArray = self.inliers < LEAST_INLIERS
         return flags
 
 
@@ -105,13 +118,13 @@ def joined(parts: Sequence[Edges]) -> Edges:
     return edges._replace(starts=np.concatenate([[0], np.cumsum(sizes)]))
 
 
-def among(edges: Edges, alive: Array) -> Array:
+def among(edges: Edges, alive: BoolArray) -> BoolArray:
     """Flag the edges between images that are `alive`, a flag for every id."""
-    flags: Array = alive[edges.source] & alive[edges.target]
+    flags: BoolArray = alive[edges.source] & alive[edges.target]
     return flags
 
 
-def best_attempts(edges: Edges, second_look: Array, on_overlay: Array) -> Array:
+def best_attempts(edges: Edges, second_look: BoolArray, on_overlay: BoolArray) -> BoolArray:
     """Flag the edges to keep, so that no transform is kept twice. The arguments flag edges too.
 
     A pair may be verified from both ends, and from each a second time. The attempt that found the
@@ -122,7 +135,7 @@ def best_attempts(edges: Edges, second_look: Array, on_overlay: Array) -> Array:
     attempts = (edges.source > edges.target) + 2 * second_look
     strength = np.zeros((subjects.max(initial=0) + 1, 4), np.int32)
     np.add.at(strength, (subjects, attempts), edges.inliers)
-    flags: Array = strength.argmax(axis=1)[subjects] == attempts
+    flags: BoolArray = strength.argmax(axis=1)[subjects] == attempts
     return flags
 
 
@@ -141,7 +154,7 @@ def adjacency(edges: Edges, count: int) -> Adjacency:
     )
 
 
-def grid_points(points: Array) -> Array:
+def grid_points(points: FloatArray) -> UInt8Array:
     """From units of the longer side to the 256ths of it that an edge keeps."""
     return (points * 256).clip(0, 255).astype(np.uint8)
 
@@ -165,7 +178,7 @@ def edges_of(rows: Sequence[Edge]) -> Edges:
     )
 
 
-def inward_transforms(graph: Adjacency, rows: Array) -> Array:
+def inward_transforms(graph: Adjacency, rows: Int64Array) -> Float64Array:
     """For some rows of one image, the transforms from each neighbour to it: (rows, 3, 3)."""
     edge, from_target = edge_number(graph.edge[rows]), near_end(graph.edge[rows]) == TARGET
     transforms = np.tile(np.eye(3), (len(edge), 1, 1))
@@ -173,7 +186,7 @@ def inward_transforms(graph: Adjacency, rows: Array) -> Array:
     return np.where(from_target[:, None, None], transforms, np.linalg.inv(transforms))
 
 
-def edge_ends(graph: Adjacency) -> Array:
+def edge_ends(graph: Adjacency) -> Int32Array:
     """Every edge's source and target: (edges, 2)."""
     ends = np.empty((len(graph.inliers), 2), np.int32)
     far_end = TARGET - near_end(graph.edge)

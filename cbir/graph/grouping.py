@@ -11,9 +11,19 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from cbir.arrays import (
+    AnyArray,
+    BoolArray,
+    Float32Array,
+    Int32Array,
+    Int64Array,
+    IntArray,
+    UInt16Array,
+    UInt64Array,
+)
 from cbir.connectivity import components, share_a_neighbour
 from cbir.graph.edges import Adjacency, Pairs, edge_ends, edge_number, near_end
-from cbir.jit import Array, kernel
+from cbir.jit import kernel
 from cbir.options import GroupOptions
 from cbir.spatial.verification import MATCH_INLIERS
 
@@ -25,10 +35,10 @@ _ADOPTING = 2 / 3  # of a lone image's hints
 class Links(NamedTuple):
     """Undirected and weighted, each pair once."""
 
-    ends: Array  # (n, 2)
-    weights: Array  # (n,)
+    ends: Int64Array  # (n, 2)
+    weights: AnyArray  # (n,)
 
-    def where(self, kept: Array) -> "Links":
+    def where(self, kept: BoolArray) -> "Links":
         return Links(self.ends[kept], self.weights[kept])
 
     def matrix(self, count: int) -> sparse.csr_array:
@@ -39,12 +49,12 @@ class Links(NamedTuple):
 class Forest(NamedTuple):
     """For every id. An outlier is its own centre, and a centre has no parent."""
 
-    centre: Array  # the most central image of its group
-    parent: Array  # in the group's spanning tree, or -1
-    weight: Array  # of the link to its parent
+    centre: Int32Array  # the most central image of its group
+    parent: Int32Array  # in the group's spanning tree, or -1
+    weight: Float32Array  # of the link to its parent
 
 
-def strongest(ends: Array, weights: Array) -> Links:
+def strongest(ends: IntArray, weights: AnyArray) -> Links:
     """Each pair once, with its greatest weight."""
     order = np.argsort(-weights, kind="stable")
     ordered = np.sort(ends[order], axis=1).astype(np.int64)
@@ -71,14 +81,14 @@ def coarse_links(pairs: Pairs, similarity: float) -> Links:
     return strongest(pairs.ends[kept], pairs.similarity[kept])
 
 
-def fine_links(pairs: Pairs, coarse: Forest, counts: Array, least: int) -> Links:
+def fine_links(pairs: Pairs, coarse: Forest, counts: UInt16Array, least: int) -> Links:
     """The pairs within one coarse group that have `least` of the matches in `counts`."""
     one, other = coarse.centre[pairs.ends.T]
     kept = (one == other) & (counts >= least)
     return strongest(pairs.ends[kept], counts[kept])
 
 
-def hints_of(graph: Adjacency, usable: Array, pairs: Pairs, options: GroupOptions) -> Links:
+def hints_of(graph: Adjacency, usable: BoolArray, pairs: Pairs, options: GroupOptions) -> Links:
     """The fits too weak or too doubtful to count alone, as on a façade of identical arches."""
     weak, doubtful = usable & (graph.inliers < options.inliers), pairs.doubtful > 0
     return strongest(
@@ -88,7 +98,7 @@ def hints_of(graph: Adjacency, usable: Array, pairs: Pairs, options: GroupOption
 
 
 def verified_links(
-    graph: Adjacency, prints: Array, usable: Array, hints: Links, options: GroupOptions
+    graph: Adjacency, prints: UInt64Array, usable: BoolArray, hints: Links, options: GroupOptions
 ) -> Links:
     """The `usable` edges, less those by which a collage or one weak edge would join two scenes."""
     count, ends = len(graph.first) - 1, edge_ends(graph)
@@ -128,7 +138,9 @@ def _with_adoptions(links: Links, hints: Links, count: int, options: GroupOption
     return strongest(ends, np.concatenate([links.weights, weights[rows]]))
 
 
-def _across_collages(graph: Adjacency, prints: Array, usable: Array, ends: Array) -> Array:
+def _across_collages(
+    graph: Adjacency, prints: UInt64Array, usable: BoolArray, ends: Int32Array
+) -> BoolArray:
     """Flag the edges from a collage to all but the scene that it is best linked to.
 
     A collage's neighbours fall into sets that have no edge between them, and that it shows in
@@ -159,7 +171,9 @@ def _across_collages(graph: Adjacency, prints: Array, usable: Array, ends: Array
 
 
 @kernel
-def _label_sets(starts: Array, indices: Array, members: Array, labels: Array) -> int:
+def _label_sets(
+    starts: Int64Array, indices: Int64Array, members: Int64Array, labels: Int64Array
+) -> int:
     """Label the connected sets among `members` from 0, and count them. Others' labels are ≥ 0."""
     for member in members:
         labels[member] = -1

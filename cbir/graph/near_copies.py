@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from cbir.jit import Array, kernel
+from cbir.arrays import BoolArray, Float32Array, Int32Array
+from cbir.jit import kernel
 from cbir.ranking import Ranking, best
 from cbir.vocabulary.signatures import Signed
 from cbir.words import asmk
@@ -17,7 +18,7 @@ _PROBE_WORDS = 128
 _PLACES = 6
 
 
-def families(index: asmk.InvertedFile, images: list[Signed], idf: Array) -> Array:
+def families(index: asmk.InvertedFile, images: list[Signed], idf: Float32Array) -> Int32Array:
     """For each image of `index`, the first image that it is a near-copy of, or itself."""
     leaders = np.full(len(images), -1, np.int32)
     for number, image in enumerate(images):
@@ -30,7 +31,7 @@ def families(index: asmk.InvertedFile, images: list[Signed], idf: Array) -> Arra
     return leaders
 
 
-def varied(scores: Array, leaders: Array, count: int) -> Ranking:
+def varied(scores: Float32Array, leaders: Int32Array, count: int) -> Ranking:
     """The best `count` of one inverted file's images, with few from any one family.
 
     A family's leader is always allowed, which keeps its members linked to one another.
@@ -39,7 +40,7 @@ def varied(scores: Array, leaders: Array, count: int) -> Ranking:
     return Ranking(chosen, scores[chosen])
 
 
-def merged(images: Array, scores: Array, leading: Array, count: int) -> Ranking:
+def merged(images: Int32Array, scores: Float32Array, leading: BoolArray, count: int) -> Ranking:
     """The best `count` of several files' candidates, of which those `leading` lead a family.
 
     One family may be in every file, so the others take half of the places at most.
@@ -50,7 +51,7 @@ def merged(images: Array, scores: Array, leading: Array, count: int) -> Ranking:
 
 
 @kernel
-def _varied(scores: Array, leaders: Array, count: int) -> Array:
+def _varied(scores: Float32Array, leaders: Int32Array, count: int) -> Int32Array:
     chosen, held, least = np.empty(count + 1, np.int32), 0, np.float32(0)
     for image in range(len(scores)):
         if scores[image] <= least:

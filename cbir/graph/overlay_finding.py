@@ -10,12 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import (
+    BoolArray,
+    Float32Array,
+    Float64Array,
+    FloatArray,
+    Int32Array,
+    IntArray,
+    UInt16Array,
+    UInt64Array,
+)
 from cbir.connectivity import components, share_a_neighbour
 from cbir.graph import footprints
 from cbir.graph.edges import Edges, joined
 from cbir.graph.footprints import CELLS, among_places, cell_count
 from cbir.graph.overlays import OverlayOptions, Overlays, is_upright, resting_edges
-from cbir.jit import Array
 from cbir.spatial.verification import LEAST_INLIERS, MATCH_INLIERS
 
 _DEFAULTS = OverlayOptions()
@@ -24,17 +33,17 @@ _DEFAULTS = OverlayOptions()
 class Images(NamedTuple):
     """What is needed of every id."""
 
-    shapes: Array  # (ids, 2): width and height, over the longer side
-    features: Array  # (ids,): how many it has
-    frames: Callable[[int], Array]  # gives one image's, packed
+    shapes: Float64Array  # (ids, 2): width and height, over the longer side
+    features: FloatArray  # (ids,): how many it has
+    frames: Callable[[int], UInt16Array]  # gives one image's, packed
 
 
 class InPlace(NamedTuple):
     """What the fits of `stamps` have shown."""
 
     stamps: Edges  # between pictures that agree in one part only
-    copies: Array  # (n, 2): the pairs that agree throughout
-    edges: Array  # flags those of the graph's edges that are such a fit over again
+    copies: IntArray  # (n, 2): the pairs that agree throughout
+    edges: BoolArray  # flags those of the graph's edges that are such a fit over again
 
 
 def find_overlays(
@@ -51,7 +60,9 @@ def find_overlays(
     return overlays_of(joined([marks, insets]), matches, images, options)
 
 
-def find_marks(edges: Edges, in_place: InPlace, shapes: Array, options: OverlayOptions) -> Edges:
+def find_marks(
+    edges: Edges, in_place: InPlace, shapes: Float64Array, options: OverlayOptions
+) -> Edges:
     """The stamps between different scenes, of each thing that chance does not explain.
 
     Either three pictures all agree on it, or two do weakly and to the pixel: a translucent mark on
@@ -74,16 +85,16 @@ def find_marks(edges: Edges, in_place: InPlace, shapes: Array, options: OverlayO
     return stamps.where(np.isin(things, things[telling]))
 
 
-def is_anchored(stamps: Edges, shapes: Array, options: OverlayOptions) -> Array:
+def is_anchored(stamps: Edges, shapes: Float64Array, options: OverlayOptions) -> BoolArray:
     """Flag the stamps that keep their very distance from a side or the middle, across and down."""
     scale, shift = stamps.transform.diagonal(axis1=1, axis2=2), stamps.transform[:, :, 2]
     room = shapes[stamps.target] - scale * shapes[stamps.source]
     error = np.min([abs(shift - share * room) for share in (0, 0.5, 1)], axis=0)
-    flags: Array = (error < options.anchor_slack).all(axis=1)
+    flags: BoolArray = (error < options.anchor_slack).all(axis=1)
     return flags
 
 
-def show_one_scene(pairs: Array, moves: Array, count: int) -> Array:
+def show_one_scene(pairs: Int32Array, moves: Int32Array, count: int) -> BoolArray:
     """Flag the pairs of ids that a camera's `moves` link, directly or by way of a third.
 
     Among many photos of a landmark, some have it in the very same place by chance.
@@ -92,10 +103,10 @@ def show_one_scene(pairs: Array, moves: Array, count: int) -> Array:
     return share_a_neighbour(pairs, np.vstack([moves, each_itself]), count)
 
 
-def is_scenery(stamps: Edges, moves: Edges, count: int, options: OverlayOptions) -> Array:
+def is_scenery(stamps: Edges, moves: Edges, count: int, options: OverlayOptions) -> BoolArray:
     """Flag the stamps whose features a camera's `moves` show from other sides."""
     seen = footprints.inlier_places(moves, count).held(stamps)
-    flags: Array = stamps.shares(seen) >= options.scenery_share
+    flags: BoolArray = stamps.shares(seen) >= options.scenery_share
     return flags
 
 
@@ -113,7 +124,7 @@ def find_insets(edges: Edges, images: Images, options: OverlayOptions) -> Edges:
     return recurring(insets, scenes, options)
 
 
-def recurring(insets: Edges, scenes: Array, options: OverlayOptions) -> Edges:
+def recurring(insets: Edges, scenes: Int32Array, options: OverlayOptions) -> Edges:
     """The insets of each thing that links enough `scenes`, which label the ids, to one another.
 
     Two insets are of one thing if they meet in the same part of an image.
@@ -139,7 +150,7 @@ def overlays_of(found: Edges, matches: Edges, images: Images, options: OverlayOp
     return Overlays(features, own_features)
 
 
-def could_be_insets(edges: Edges, images: Images, options: OverlayOptions) -> Array:
+def could_be_insets(edges: Edges, images: Images, options: OverlayOptions) -> BoolArray:
     """Flag the edges that a thing pasted on both images, or laid beside both, could have made."""
     prints, ends = footprints.footprints(edges.starts, edges.points), edges.ends
     share = cell_count(prints) / (CELLS**2 * images.shapes.prod(axis=1)[ends])
@@ -148,21 +159,21 @@ def could_be_insets(edges: Edges, images: Images, options: OverlayOptions) -> Ar
     middle_share = cell_count(prints & middles) / cell_count(middles).clip(1)
     central = middle_share.max(axis=1) >= options.middle_share
     copies = edges.inliers >= options.copy_share * images.features[ends].max(axis=1)
-    flags: Array = (small | is_upright(edges.transform, options)) & ~central & ~copies
+    flags: BoolArray = (small | is_upright(edges.transform, options)) & ~central & ~copies
     return flags
 
 
-def is_rigid(transforms: Array, options: OverlayOptions) -> Array:
+def is_rigid(transforms: Float32Array, options: OverlayOptions) -> BoolArray:
     """Flag the transforms that only shift, turn and scale."""
     a, b, c, d = (transforms[..., row, column] for row, column in np.ndindex(2, 2))
-    flags: Array = np.hypot(a - d, b + c) < options.rigid_stretch * np.hypot(a + d, b - c)
+    flags: BoolArray = np.hypot(a - d, b + c) < options.rigid_stretch * np.hypot(a + d, b - c)
     return flags
 
 
-def _middles(shapes: Array) -> Array:
+def _middles(shapes: Float64Array) -> UInt64Array:
     """For each shape, the footprint of the middle two thirds of its width and height."""
     distinct, which = np.unique(shapes.round(2).clip(0.01), axis=0, return_inverse=True)
     centres = (np.mgrid[:CELLS, :CELLS][::-1].reshape(2, -1) + 0.5) / CELLS
     inner = (abs(centres / distinct[:, :, None] - 0.5) < 0.33).all(axis=1)
-    middles: Array = footprints.packed(inner)[which]
+    middles: UInt64Array = footprints.packed(inner)[which]
     return middles

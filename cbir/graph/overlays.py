@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import BoolArray, Float64Array, FloatArray, Int32Array, UInt16Array
+from cbir.coordinates import SideUnits
 from cbir.graph.edges import Edges, grid_points
 from cbir.graph.footprints import Places, among_places, cells_of, places_at
-from cbir.jit import Array
 from cbir.spatial import affine_fit
 from cbir.spatial.affine_fit import Matches
 from cbir.spatial.verification import MATCH_INLIERS, Fit, Tentative
@@ -94,11 +95,11 @@ _GEOMETRY = affine_fit.GeometryOptions()
 class Overlay(NamedTuple):
     """The overlays of one image, or of a query."""
 
-    places: Array  # of their features, sorted
+    places: UInt16Array  # of their features, sorted
     own_features: int  # how many of its features lie elsewhere
     is_on_query: bool = False
 
-    def holds(self, matches: Matches, sides: tuple[float, float]) -> Array:
+    def holds(self, matches: Matches, sides: tuple[float, float]) -> BoolArray:
         """Flag the matches of its features."""
         return among_places(_places(matches, sides, self.is_on_query), self.places)
 
@@ -119,7 +120,7 @@ class Overlay(NamedTuple):
         return bool(overlap.rests(options))
 
 
-def _places(matches: Matches, sides: tuple[float, float], in_query: bool) -> Array:
+def _places(matches: Matches, sides: tuple[float, float], in_query: bool) -> UInt16Array:
     points = matches.query / sides[0] if in_query else matches.image / sides[1]
     return places_at(grid_points(points.T))
 
@@ -128,7 +129,7 @@ class Overlays(NamedTuple):
     """The overlays of every id."""
 
     features: Places
-    own_features: Array  # (ids,) int32: how many of each image's lie elsewhere
+    own_features: Int32Array  # (ids,): how many of each image's lie elsewhere
 
     def of(self, image: int) -> Overlay | None:
         places = self.features.of(image)
@@ -162,7 +163,7 @@ def fit_beneath(
 
 
 def is_sought(
-    fit: Fit, box: Array, share: float, features: int, options: OverlayOptions = _DEFAULTS
+    fit: Fit, box: SideUnits, share: float, features: int, options: OverlayOptions = _DEFAULTS
 ) -> bool:
     """Whether a query is about the overlay that a fit rests on, and does not merely carry it.
 
@@ -179,14 +180,16 @@ def is_sought(
     return bool(is_part and spanned >= options.filled_share * area)
 
 
-def is_upright(transforms: Array, options: OverlayOptions) -> Array:
+def is_upright(transforms: FloatArray, options: OverlayOptions) -> BoolArray:
     """One axis is enough, since a line of lettering fixes only the axis that it runs along."""
     a, b, c, d = (transforms[..., row, column] for row, column in np.ndindex(2, 2))
-    flags: Array = (abs(c) < options.upright_turn * a) | (abs(b) < options.upright_turn * d)
+    flags: BoolArray = (abs(c) < options.upright_turn * a) | (abs(b) < options.upright_turn * d)
     return flags
 
 
-def resting_edges(edges: Edges, overlays: Overlays, options: OverlayOptions = _DEFAULTS) -> Array:
+def resting_edges(
+    edges: Edges, overlays: Overlays, options: OverlayOptions = _DEFAULTS
+) -> BoolArray:
     """Flag the edges that rest on the overlay of either end."""
     features = overlays.features
     if not len(features.places):
@@ -204,13 +207,13 @@ def resting_edges(edges: Edges, overlays: Overlays, options: OverlayOptions = _D
 class _Overlap(NamedTuple):
     """How a fit lies on an overlay. For many fits, each field has a row for each."""
 
-    inliers: Array | int
-    transform: Array
-    on_features: Array  # the share of its inliers that are the overlay's features
-    in_cells: Array  # the share that lie anywhere in its cells
-    own_features: Array | int  # of the image
+    inliers: Int32Array | int
+    transform: FloatArray
+    on_features: Float64Array  # the share of its inliers that are the overlay's features
+    in_cells: Float64Array  # the share that lie anywhere in its cells
+    own_features: Int32Array | int  # of the image
 
-    def rests(self, options: OverlayOptions) -> Array:
+    def rests(self, options: OverlayOptions) -> BoolArray:
         is_print = self.on_features >= options.aligned_share
         # Like letters or tiles of a mark match each other, by features that are not known yet.
         is_echo = (self.inliers < options.strong_inliers) & (self.in_cells >= options.echo_share)
@@ -219,5 +222,5 @@ class _Overlap(NamedTuple):
         reaches_beyond = (1 - self.in_cells) * self.inliers >= enough_beyond
         enough_of_its_own = np.maximum(MATCH_INLIERS, options.copy_share * self.own_features)
         is_copy = (1 - self.on_features) * self.inliers >= enough_of_its_own
-        resting: Array = (is_print | is_echo) & ~reaches_beyond & ~is_copy
+        resting: BoolArray = (is_print | is_echo) & ~reaches_beyond & ~is_copy
         return resting

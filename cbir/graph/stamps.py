@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import BoolArray, Float64Array, FloatArray
 from cbir.extractor.features import POSITION_STEPS
-from cbir.jit import Array, kernel
+from cbir.jit import kernel
 from cbir.spatial.affine_fit import Matches
 from cbir.spatial.verification import Fit, Tentative, View
 
@@ -77,7 +78,9 @@ def is_whole_picture(
     )
 
 
-def _covers(inliers: Array, picture: Picture, onto: Array, other: Picture, share: float) -> bool:
+def _covers(
+    inliers: FloatArray, picture: Picture, onto: FloatArray, other: Picture, share: float
+) -> bool:
     """Whether that `share` of a picture's features lie near inliers, overall and in its middle.
 
     Those that `onto` takes outside the `other` picture are left out, since that may be a crop.
@@ -92,15 +95,15 @@ def _covers(inliers: Array, picture: Picture, onto: Array, other: Picture, share
     return all(part.sum() >= share * len(part) for part in (near, near[middle]))
 
 
-def _shape(picture: Picture) -> Array:
-    shape: Array = np.divide(picture.size, max(picture.size))
+def _shape(picture: Picture) -> Float64Array:
+    shape: Float64Array = np.divide(picture.size, max(picture.size))
     return shape
 
 
 @lru_cache(4096)
 def _placements(
     ours: tuple[int, int], theirs: tuple[int, int], sides: tuple[float, float]
-) -> Array:
+) -> Float64Array:
     """How a mark may be scaled between pictures of two sizes, and how far it may then be shifted.
 
     Rows are the scale across and down, then the room across and down, in working pixels. A shift
@@ -129,11 +132,11 @@ def _placements(
 @kernel
 def _best_placement(
     matches: Matches,
-    placements: Array,
+    placements: Float64Array,
     tolerance: float,
     margin: float,
-    transform: Array,
-    inliers: Array,
+    transform: Float64Array,
+    inliers: BoolArray,
 ) -> int:
     """Find the transform that most matches agree with exactly, of those that `placements` allow.
 
@@ -171,5 +174,5 @@ def _best_placement(
 
 
 @kernel
-def _squared_distance(points: Array, a: int, b: int) -> float:
+def _squared_distance(points: Float64Array, a: int, b: int) -> float:
     return float((points[a, 0] - points[b, 0]) ** 2 + (points[a, 1] - points[b, 1]) ** 2)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cbir.arrays import BoolArray, Float32Array, Float64Array, Int32Array, UInt16Array
 from cbir.extractor.features import ANGLE_STEPS, POSITION_STEPS, SCALE_STEPS
-from cbir.jit import Array, kernel
+from cbir.jit import kernel
 
 
 class Matches(NamedTuple):
@@ -52,14 +53,18 @@ class GeometryOptions(NamedTuple):
     """Pixels from a fit, beyond which neither depth nor perspective explains a match."""
 
 
-def correspond(pairs: Array, ours: Array, our_side: float, theirs: Array, side: float) -> Matches:
+def correspond(
+    pairs: Int32Array, ours: UInt16Array, our_side: float, theirs: UInt16Array, side: float
+) -> Matches:
     """The matches that `pairs` make between two sets of packed frames."""
     rows = _correspond(pairs, ours, our_side, theirs, side)
     return Matches(rows[:2], rows[2:4], rows[4], rows[5])
 
 
 @kernel
-def _correspond(pairs: Array, ours: Array, our_side: float, theirs: Array, side: float) -> Array:
+def _correspond(
+    pairs: Int32Array, ours: UInt16Array, our_side: float, theirs: UInt16Array, side: float
+) -> Float32Array:
     """The fields of `Matches` in one block, which is far quicker to hand back than four."""
     out = np.empty((6, len(pairs)), np.float32)
     for i in range(len(pairs)):
@@ -80,7 +85,7 @@ def _apart(a: np.float32, b: np.float32) -> np.float32:
 
 @kernel
 def _support(
-    matches: Matches, seed: int, free: Array, inliers: Array, options: GeometryOptions
+    matches: Matches, seed: int, free: BoolArray, inliers: BoolArray, options: GeometryOptions
 ) -> int:
     """Flag the free matches that roughly agree with the similarity that match `seed` implies."""
     x0, y0, u0, v0 = (
@@ -112,7 +117,7 @@ def _support(
 
 @kernel
 def _fit_affine(
-    matches: Matches, inliers: Array, seed: int, out: Array, options: GeometryOptions
+    matches: Matches, inliers: BoolArray, seed: int, out: Float64Array, options: GeometryOptions
 ) -> bool:
     """Least squares, pulled slightly towards the seed's similarity in case the points are in line.
 
@@ -147,7 +152,11 @@ def _fit_affine(
 
 @kernel
 def _agree(
-    matches: Matches, transform: Array, free: Array, inliers: Array, options: GeometryOptions
+    matches: Matches,
+    transform: Float64Array,
+    free: BoolArray,
+    inliers: BoolArray,
+    options: GeometryOptions,
 ) -> int:
     """Flag the free matches whose position, scale and turn agree with an affine transform."""
     a, b, e = np.float32(transform[0, 0]), np.float32(transform[0, 1]), np.float32(transform[0, 2])
@@ -172,7 +181,7 @@ def _agree(
     return int(count)
 
 
-def agreeing(matches: Matches, transform: Array, options: GeometryOptions) -> Array:
+def agreeing(matches: Matches, transform: Float64Array, options: GeometryOptions) -> BoolArray:
     """Flag all the matches that agree with an affine transform."""
     flags = np.empty(len(matches.turn), bool)
     _agree(matches, transform, np.ones(len(flags), bool), flags, options)
@@ -180,13 +189,13 @@ def agreeing(matches: Matches, transform: Array, options: GeometryOptions) -> Ar
 
 
 @kernel
-def count_places(matches: Matches, inliers: Array, size: float) -> int:
+def count_places(matches: Matches, inliers: BoolArray, size: float) -> int:
     """How many squares of `size` pixels the inliers occupy, in the image where that is fewer."""
     return min(_squares(matches.query, inliers, size), _squares(matches.image, inliers, size))
 
 
 @kernel
-def _squares(points: Array, chosen: Array, size: float) -> int:
+def _squares(points: Float32Array, chosen: BoolArray, size: float) -> int:
     seen, count = np.zeros((256, 4), np.uint64), 0  # a bit for each of 256×256 squares
     for i in range(len(chosen)):
         if chosen[i]:
@@ -200,10 +209,10 @@ def _squares(points: Array, chosen: Array, size: float) -> int:
 @kernel
 def best_affine(
     matches: Matches,
-    free: Array,
+    free: BoolArray,
     least: int,
-    transform: Array,
-    inliers: Array,
+    transform: Float64Array,
+    inliers: BoolArray,
     options: GeometryOptions,
 ) -> int:
     """Find the affine transform that most of the `free` matches agree with.
@@ -236,7 +245,7 @@ def best_affine(
 
 
 @kernel
-def astray(matches: Matches, transform: Array, options: GeometryOptions) -> Array:
+def astray(matches: Matches, transform: Float64Array, options: GeometryOptions) -> BoolArray:
     """Flag the matches too far from an affine transform for depth or perspective to explain."""
     t = transform
     far = options.astray**2 * (t[0, 0] * t[1, 1] - t[0, 1] * t[1, 0])
@@ -259,7 +268,7 @@ def astray(matches: Matches, transform: Array, options: GeometryOptions) -> Arra
 
 
 @kernel
-def enclosed(matches: Matches, inliers: Array, options: GeometryOptions) -> Array:
+def enclosed(matches: Matches, inliers: BoolArray, options: GeometryOptions) -> BoolArray:
     """Flag the matches that lie within the inliers' bounding box in both images."""
     flags = np.ones(len(matches.turn), np.bool_)
     query, image = matches.query, matches.image

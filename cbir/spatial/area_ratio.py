@@ -7,7 +7,8 @@ triangles with the anchors agree.
 
 import numpy as np
 
-from cbir.jit import Array, kernel
+from cbir.arrays import BoolArray, Float32Array, Int32Array
+from cbir.jit import kernel
 from cbir.spatial.affine_fit import Matches
 
 _VOTERS, _ANCHORS = 12, 4
@@ -17,14 +18,14 @@ _SLACK_PIXELS, _SLACK_SHARE = 3.0, 0.1
 
 
 @kernel
-def _area(points: Array, a: int, b: int, c: int) -> float:
+def _area(points: Float32Array, a: int, b: int, c: int) -> float:
     """Twice the signed area of a triangle of `points`, (2, m)."""
     x, y = points[0, a], points[1, a]
     return float((points[0, b] - x) * (points[1, c] - y) - (points[1, b] - y) * (points[0, c] - x))
 
 
 @kernel
-def _dominant(matches: Matches, credit: Array) -> float:
+def _dominant(matches: Matches, credit: Int32Array) -> float:
     """The factor that most triangles agree on, or 0; and in `credit`, how many each voter is in."""
     votes, logs = np.zeros((_BINS, len(credit)), np.int32), np.zeros(_BINS)
     counts = np.zeros(_BINS, np.int32)
@@ -48,7 +49,7 @@ def _dominant(matches: Matches, credit: Array) -> float:
 
 
 @kernel
-def survivors(matches: Matches) -> Array:
+def survivors(matches: Matches) -> BoolArray:
     """Flag the matches whose triangles agree with the dominant ratio."""
     count = len(matches.turn)
     credit, agreeing = np.zeros(min(count, _VOTERS), np.int32), np.zeros(count, np.int32)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from cbir.arrays import BoolArray, Float32Array, Float64Array, FloatArray
 from cbir.coordinates import WorkingPixels
-from cbir.jit import Array, kernel
+from cbir.jit import kernel
 from cbir.spatial.affine_fit import Matches
 
 _LEAST_INLIERS = 30  # fewer cannot pin down the perspective terms
@@ -11,7 +12,9 @@ _TOLERANCES = (14.0, 14.0, 10.0, 10.0, 6.0, 6.0, 4.0, 3.0)  # pixels, round by r
 _USUAL_SLANT = 0.2  # a prior on the perspective terms, against overfitting a patch of points
 
 
-def refine(matches: Matches, inliers: Array, transform: Array, corners: WorkingPixels) -> Array:
+def refine(
+    matches: Matches, inliers: BoolArray, transform: Float64Array, corners: WorkingPixels
+) -> Float64Array:
     """A homography near `transform` if the matches bear one out, or else `transform` itself.
 
     The homography must be sound all over `corners`, (4, 2).
@@ -27,15 +30,15 @@ def refine(matches: Matches, inliers: Array, transform: Array, corners: WorkingP
     return homography if depths.min() > depths.max() / 4 else transform
 
 
-def project(transform: Array, points: Array) -> Array:
+def project(transform: FloatArray, points: FloatArray) -> FloatArray:
     """Where a 3×3 transform takes points, (n, 2)."""
     mapped = points @ transform[:, :2].T + transform[:, 2]
-    projected: Array = mapped[:, :2] / mapped[:, 2:]
+    projected: Float64Array = mapped[:, :2] / mapped[:, 2:]
     return projected
 
 
 @kernel
-def _refit(points: Array, inliers: Array, pixel: float, h: Array) -> bool:
+def _refit(points: Float32Array, inliers: BoolArray, pixel: float, h: Float64Array) -> bool:
     """Fit and select in turn, ever more strictly, for as long as enough inliers are left."""
     fitted = False
     for tolerance in _TOLERANCES:
@@ -57,7 +60,7 @@ def _refit(points: Array, inliers: Array, pixel: float, h: Array) -> bool:
 
 
 @kernel
-def _least_squares(points: Array, inliers: Array, pull: float, h: Array) -> None:
+def _least_squares(points: Float32Array, inliers: BoolArray, pull: float, h: Float64Array) -> None:
     """The direct linear transform with h[2, 2] = 1, by elimination on its normal equations."""
     system, row = np.zeros((8, 9)), np.zeros(9)
     for i in range(len(inliers)):

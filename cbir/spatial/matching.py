@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from cbir.jit import Array, kernel, popcount
+from cbir.arrays import Int32Array, UInt32Array, UInt64Array
+from cbir.jit import kernel, popcount
 from cbir.vocabulary.signatures import Signed
 
 _MOST_CANDIDATES = 1 << 16
@@ -18,21 +19,21 @@ class Matcher:
         self._features = len(query.words)
         self._room = np.empty((_MOST_CANDIDATES, 3), np.int32)
 
-    def match(self, image: Signed) -> Array:
+    def match(self, image: Signed) -> Int32Array:
         """Rows of the query's feature, the image's and their distance, the most alike first."""
         return _match(*self._table, self._features, *image, self._most_distance, self._room)
 
 
 @kernel
-def _hash(words: Array, signatures: Array) -> tuple[Array, Array]:
+def _hash(words: Int32Array, signatures: UInt64Array) -> tuple[UInt32Array, UInt64Array]:
     """Bucket b's entries are those from `starts[b]` to `starts[b + 1]`.
 
     An entry is a word in the high half of a number and a feature in the low, then a signature.
     """
     starts = np.zeros(_BUCKETS + 2, np.uint32)
-    for word in words.ravel():
-        if word >= 0:
-            starts[(word & (_BUCKETS - 1)) + 2] += 1
+    for each in words.ravel():
+        if each >= 0:
+            starts[(each & (_BUCKETS - 1)) + 2] += 1
     total = np.uint32(0)
     for bucket in range(len(starts)):
         total += starts[bucket]
@@ -52,7 +53,12 @@ def _hash(words: Array, signatures: Array) -> tuple[Array, Array]:
 
 @kernel
 def _candidates(
-    starts: Array, entries: Array, words: Array, signatures: Array, most_distance: int, out: Array
+    starts: UInt32Array,
+    entries: UInt64Array,
+    words: Int32Array,
+    signatures: UInt64Array,
+    most_distance: int,
+    out: Int32Array,
 ) -> int:
     # Most features share no word with the query. Listing the others first, without a branch,
     # spares the processor a wrong guess at every few features.
@@ -76,14 +82,14 @@ def _candidates(
 
 @kernel
 def _match(
-    starts: Array,
-    entries: Array,
+    starts: UInt32Array,
+    entries: UInt64Array,
     features: int,
-    words: Array,
-    signatures: Array,
+    words: Int32Array,
+    signatures: UInt64Array,
     most_distance: int,
-    room: Array,
-) -> Array:
+    room: Int32Array,
+) -> Int32Array:
     count = _candidates(starts, entries, words, signatures, most_distance, room)
     places = np.zeros(most_distance + 2, np.int32)
     for i in range(count):

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import BoolArray, Float64Array, Int32Array, UInt16Array
 from cbir.coordinates import SideUnits, WorkingPixels
-from cbir.jit import Array, frozen
+from cbir.jit import frozen
 from cbir.spatial import affine_fit, homography
 from cbir.spatial.affine_fit import GeometryOptions, Matches
 from cbir.spatial.matching import Matcher
@@ -66,7 +67,7 @@ _DEFAULTS = VerificationOptions()
 class View(NamedTuple):
     """What verification needs of an image."""
 
-    frames: Array  # (n, 4) uint16, as `cbir.extractor.features.pack_frames` makes them
+    frames: UInt16Array  # (n, 4), as `cbir.extractor.features.pack_frames` makes them
     signed: Signed  # one word a feature for an indexed image, several for a query
     side: float  # the longer side, in working pixels
 
@@ -75,17 +76,17 @@ class Fit(NamedTuple):
     """One affine transform on which part of two images agree."""
 
     inliers: int  # counting those at one place once; a faint fit counts fewer than LEAST_INLIERS
-    pixel_transform: Array  # (3, 3): from the query to the image, in working pixels
+    pixel_transform: Float64Array  # (3, 3): from the query to the image, in working pixels
     sides: tuple[float, float]  # the longer sides of the query and the image
     matches: Matches  # all the tentative ones
-    agreeing: Array  # a flag for each of them
+    agreeing: BoolArray  # a flag for each of them
     doubtful: bool  # it could come of two images being made of the same elements, such as letters
 
     @property
-    def transform(self) -> Array:
+    def transform(self) -> Float64Array:
         """(3, 3): from the query to the image, in units of their longer sides."""
         scales = np.array([[1 / self.sides[1]], [1 / self.sides[1]], [1]])
-        transform: Array = self.pixel_transform * scales * (self.sides[0], self.sides[0], 1)
+        transform: Float64Array = self.pixel_transform * scales * (self.sides[0], self.sides[0], 1)
         return transform
 
     @property
@@ -103,7 +104,7 @@ class Fit(NamedTuple):
         return SideUnits(self.points[:, 2:])
 
     @property
-    def exact_transform(self) -> Array:
+    def exact_transform(self) -> Float64Array:
         """`transform`, fitted again to the better half of the inliers: for aligning pixels."""
         points, transform = self.points, self.transform
         source = np.column_stack([points[:, :2], np.ones(len(points))])
@@ -148,7 +149,7 @@ class Tentative(NamedTuple):
     """The matches between two images, before geometry has had its say."""
 
     matches: Matches
-    distances: Array  # between their signatures
+    distances: Int32Array  # between their signatures
     sides: tuple[float, float]
     options: VerificationOptions
 
@@ -157,7 +158,7 @@ class Tentative(NamedTuple):
         """The inliers that a faint fit needs."""
         return max(self.options.faint_inliers, 1 + _luck(len(self.distances)))
 
-    def fits(self, faint: bool = False, without: Array | None = None) -> Iterator[Fit]:
+    def fits(self, faint: bool = False, without: BoolArray | None = None) -> Iterator[Fit]:
         """The transforms that chance does not explain, best first, each on the matches left over.
 
         Two scans can share both a colour chart and a picture, each under its own transform.
@@ -187,15 +188,15 @@ class Tentative(NamedTuple):
             # What strays within the fitted part is that part's own repetition: windows, squares.
             free &= ~agreeing & ~(astray & affine_fit.enclosed(matches, agreeing, limits))
 
-    def agreeing(self, transform: Array) -> Array:
+    def agreeing(self, transform: Float64Array) -> BoolArray:
         """Flag all the matches that agree with an affine transform, in working pixels."""
         return affine_fit.agreeing(self.matches, transform, self.options.geometry)
 
-    def count_inliers(self, chosen: Array) -> int:
+    def count_inliers(self, chosen: BoolArray) -> int:
         """How many matches are flagged, counting those at one place once."""
         return affine_fit.count_places(self.matches, chosen, self.options.geometry.place)
 
-    def _stands_out(self, inliers: int, agreeing: Array, astray: Array) -> bool:
+    def _stands_out(self, inliers: int, agreeing: BoolArray, astray: BoolArray) -> bool:
         """Whether a fit is more than two images reach merely by being made of the same elements.
 
         Two pages in one typeface share hundreds of letters and some words, and a word is a true

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import Float32Array, UInt8Array
 from cbir.options import VladOptions
 from cbir.vectors.fisher import Mixture, learn_mixture
 from cbir.vectors.vlad import Codebook, KMeans, learn_codebook, normalised
@@ -13,12 +13,14 @@ Aggregator = Codebook | Mixture
 KINDS: dict[str, type[Aggregator]] = {"vlad": Codebook, "fisher": Mixture}
 
 
-def learn_aggregator(descriptors: Array, options: VladOptions, kmeans: KMeans) -> Aggregator:
+def learn_aggregator(descriptors: UInt8Array, options: VladOptions, kmeans: KMeans) -> Aggregator:
     learn = learn_mixture if options.kind == "fisher" else learn_codebook
     return learn(descriptors, options, kmeans)
 
 
-def full_vectors(images: Iterable[Array], model: Aggregator, options: VladOptions) -> Array:
+def full_vectors(
+    images: Iterable[UInt8Array], model: Aggregator, options: VladOptions
+) -> Float32Array:
     """A unit vector, before PCA, for each image's packed descriptors. With none it is zero."""
     blank = model.aggregate(np.empty((0, 64), np.uint8), options)
     vectors = [normalised(model.aggregate(image, options), options) for image in images]

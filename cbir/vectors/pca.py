@@ -4,21 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import Float32Array, FloatArray
 from cbir.vectors.vlad import power_law, unit
 
 
 class Reduction(NamedTuple):
-    mean: Array  # (length,) float32
-    components: Array  # (dimensions, length) float32, scaled by any whitening
+    mean: FloatArray  # (length,)
+    components: Float32Array  # (dimensions, length), scaled by any whitening
 
-    def apply(self, vectors: Array, power: float = 1) -> Array:
+    def apply(self, vectors: Float32Array, power: float = 1) -> Float32Array:
         """Unit vectors, (n, dimensions). That of an image with no features stays zero."""
-        reduced = (vectors - self.mean) @ self.components.T * vectors.any(axis=-1, keepdims=True)
+        reduced = np.asarray((vectors - self.mean) @ self.components.T, np.float32)
+        reduced *= vectors.any(axis=-1, keepdims=True)
         return unit(power_law(reduced, power))
 
 
-def learn_reduction(vectors: Array, dimensions: int, whitening: float = 0) -> Reduction:
+def learn_reduction(vectors: FloatArray, dimensions: int, whitening: float = 0) -> Reduction:
     """PCA of `vectors`, (n, length); `whitening` runs from 0, none, to 1, equal variances.
 
     Too few vectors cannot give so many axes. Their own span is then kept, uncentred, and random

@@ -6,8 +6,8 @@ from typing import Any
 import faiss
 import numpy as np
 
+from cbir.arrays import Float32Array, FloatArray, Int64Array, IntArray
 from cbir.errors import CbirError
-from cbir.jit import Array
 from cbir.vectors.vlad import unit
 
 Index = Any  # a FAISS index
@@ -18,7 +18,7 @@ _ROUNDS = 10  # of k-means, which one worker runs while the others wait
 _ONE_LIST = 20_000  # images: so few codes are scanned in well under a millisecond
 
 
-def train(sample: Array, images: int, code_bytes: int) -> Index:
+def train(sample: Float32Array, images: int, code_bytes: int) -> Index:
     """An empty index for so many images: exact while PQ cannot be trained, then IVF with PQ."""
     dimensions = sample.shape[1]
     if len(sample) < _LEAST_FOR_PQ:
@@ -37,7 +37,7 @@ def train(sample: Array, images: int, code_bytes: int) -> Index:
     return index
 
 
-def merge(empty: Index, shards: Iterable[Index], removed: Array) -> Index:
+def merge(empty: Index, shards: Iterable[Index], removed: IntArray) -> Index:
     """One index of all the shards, which were filled from copies of `empty`, less some ids."""
     codebook = faiss.serialize_index(empty)
     for shard in shards:
@@ -50,7 +50,9 @@ def merge(empty: Index, shards: Iterable[Index], removed: Array) -> Index:
     return empty
 
 
-def search(index: Index, vector: Array, count: int) -> tuple[Array, ...]:
+def search(
+    index: Index, vector: Float32Array, count: int
+) -> tuple[Int64Array, FloatArray, FloatArray]:
     """The ids nearest to a unit vector by asymmetric distance, and their estimated cosines.
 
     Third come the unit vectors that their codes stand for. Coding shortens vectors, some more

@@ -5,18 +5,18 @@ It works within the query's shortlist, so its cost does not grow with the collec
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import Float32Array, FloatArray
 
 _COSINE_SHARE = 0.3  # Zhong's λ
 
 
-def similarities(query: Array, vectors: Array, k: int) -> Array:
+def similarities(query: FloatArray, vectors: FloatArray, k: int) -> FloatArray:
     """Each vector's Jaccard similarity to the query by their neighbours, mixed with its cosine."""
     everything = np.vstack([query, vectors])
     cosines = everything @ everything.T
     order = np.argsort(-cosines, axis=1)
 
-    def nearest(count: int) -> Array:
+    def nearest(count: int) -> Float32Array:
         flags = np.zeros(cosines.shape, np.float32)
         np.put_along_axis(flags, order[:, : count + 1], 1, axis=1)
         return flags
@@ -30,5 +30,5 @@ def similarities(query: Array, vectors: Array, k: int) -> Array:
     jaccard = np.minimum(weights[0], weights[1:]).sum(1) / np.maximum(weights[0], weights[1:]).sum(
         1
     )
-    scores: Array = (1 - _COSINE_SHARE) * jaccard + _COSINE_SHARE * cosines[0, 1:]
+    scores: FloatArray = (1 - _COSINE_SHARE) * jaccard + _COSINE_SHARE * cosines[0, 1:]
     return scores

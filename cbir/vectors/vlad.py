@@ -9,22 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import Float32Array, FloatArray, Int32Array, UInt8Array
 from cbir.extractor import sift
-from cbir.jit import Array, kernel
+from cbir.jit import kernel
 from cbir.options import VladOptions
 from cbir.vocabulary.kmeans import sums
 from cbir.vocabulary.nearest import nearest
 from cbir.vocabulary.projection import principal_axes
 
-KMeans = Callable[[Array, int], Array]  # from points and a count to at most so many centres
+KMeans = Callable[[Float32Array, int], Float32Array]  # from points to at most so many centres
 
 
 class Codebook(NamedTuple):
-    centres: Array  # (k, 128) float32: descriptors go to the nearest
-    anchors: Array  # (k, 128): residuals are taken from these, the centres unless adapted
-    axes: Array  # (k, 128, d) with LCS; (1, 128, d) with CR; (0, 128, 128) with no rotation
+    centres: Float32Array  # (k, 128): descriptors go to the nearest
+    anchors: Float32Array  # (k, 128): residuals are taken from these, the centres unless adapted
+    axes: Float32Array  # (k, 128, d) with LCS; (1, 128, d) with CR; (0, 128, 128) with no rotation
 
-    def aggregate(self, descriptors: Array, options: VladOptions) -> Array:
+    def aggregate(self, descriptors: UInt8Array, options: VladOptions) -> Float32Array:
         """Per centre, the turned sum of the residuals of packed descriptors: (k, d)."""
         points = sift.unpack(descriptors)
         labels = nearest(points, self.centres)
@@ -32,7 +33,7 @@ class Codebook(NamedTuple):
         _add_residuals(points, labels, np.array(self.anchors), options.residual_norm, blocks)
         return (blocks[:, None] @ self.axes)[:, 0] if len(self.axes) else blocks
 
-    def adapted(self, descriptors: Array) -> "Codebook":
+    def adapted(self, descriptors: UInt8Array) -> "Codebook":
         """Centre adaptation (Arandjelović and Zisserman 2013), to a sample of a collection."""
         points = sift.unpack(descriptors)
         labels = nearest(points, self.centres)
@@ -41,7 +42,7 @@ class Codebook(NamedTuple):
         return self._replace(anchors=np.where(counts, means, self.anchors).astype(np.float32))
 
 
-def learn_codebook(descriptors: Array, options: VladOptions, kmeans: KMeans) -> Codebook:
+def learn_codebook(descriptors: UInt8Array, options: VladOptions, kmeans: KMeans) -> Codebook:
     points, kept = sift.unpack(descriptors), options.descriptor_dimensions
     mean, axes, _ = principal_axes(points)
     if kept < sift.DIMENSIONS:
@@ -61,26 +62,28 @@ def learn_codebook(descriptors: Array, options: VladOptions, kmeans: KMeans) -> 
     return Codebook(centres, centres, np.array(rotations, np.float32).reshape(-1, len(axes), kept))
 
 
-def normalised(blocks: Array, options: VladOptions) -> Array:
+def normalised(blocks: Float32Array, options: VladOptions) -> Float32Array:
     """Aggregated blocks, (..., k, d), as unit vectors, (..., k · d)."""
     damped = power_law(blocks, options.power)
     return unit((unit(damped) if options.intra else damped).reshape(*blocks.shape[:-2], -1))
 
 
-def power_law(vectors: Array, power: float) -> Array:
+def power_law(vectors: Float32Array, power: float) -> Float32Array:
     """sign(x)·|x|^power, which damps the bursts that repeated structure causes."""
-    damped: Array = np.copysign(np.abs(vectors) ** power, vectors)
+    damped: Float32Array = np.copysign(np.abs(vectors) ** power, vectors)
     return damped
 
 
-def unit(vectors: Array) -> Array:
+def unit(vectors: FloatArray) -> FloatArray:
     """L2-normalise along the last axis. Zero stays zero."""
-    scaled: Array = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+    scaled: FloatArray = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
     return scaled
 
 
 @kernel
-def _add_residuals(points: Array, labels: Array, anchors: Array, norm: bool, out: Array) -> None:
+def _add_residuals(
+    points: Float32Array, labels: Int32Array, anchors: Float32Array, norm: bool, out: Float32Array
+) -> None:
     for i in range(len(points)):
         point, anchor, total = points[i], anchors[labels[i]], out[labels[i]]
         scale = np.float32(1)

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from cbir.jit import Array, kernel
+from cbir.arrays import Float32Array, Int32Array, Int64Array
+from cbir.jit import kernel
 from cbir.vocabulary.nearest import nearest
 
 _ROUNDS = 5
 
 
-def kmeans(points: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def kmeans(
+    points: Float32Array, count: int, rng: np.random.Generator
+) -> tuple[Float32Array, Int64Array]:
     """At most `count` centres, none of them empty, and each point's centre."""
     centres = points[rng.choice(len(points), min(count, len(points)), replace=False)]
     for _ in range(_ROUNDS):
@@ -20,7 +23,7 @@ def kmeans(points: Array, count: int, rng: np.random.Generator) -> tuple[Array, 
 
 
 @kernel
-def sums(points: Array, labels: Array, count: int) -> Array:
+def sums(points: Float32Array, labels: Int32Array, count: int) -> Float32Array:
     """The sum of the points of each label: (count, dimensions)."""
     out = np.zeros((count, points.shape[1]), np.float32)
     for i in range(len(points)):

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array, frozen, kernel
+from cbir.arrays import AnyArray, Float32Array, Int32Array, Int64Array
+from cbir.jit import frozen, kernel
 
 _ROWS = 128  # points in one product, so that their scores stay in the processor's cache
 _FEW = 4  # fewer points than this are not worth a call to BLAS
@@ -17,12 +18,12 @@ _LARGEST_EXPONENT = 490  # of two: scaled to this, the squares of doubles have r
 class Level(NamedTuple):
     """Centres in cells: cell i owns `centres[starts[i]:starts[i + 1]]`."""
 
-    centres: Array  # (count, dimensions) float32
-    halves: Array  # (count,) float32: half of each centre's squared length
-    starts: Array  # (cells + 1,) int64
+    centres: Float32Array  # (count, dimensions)
+    halves: Float32Array  # (count,): half of each centre's squared length
+    starts: Int64Array  # (cells + 1,)
 
     @classmethod
-    def of(cls, cells: list[Array]) -> "Level":
+    def of(cls, cells: list[Float32Array]) -> "Level":
         centres = np.concatenate(cells).astype(np.float32)
         halves = np.einsum("ij,ij->i", centres, centres) / 2
         if halves.max(initial=0) > _LONGEST**2 / 2:
@@ -30,7 +31,9 @@ class Level(NamedTuple):
         return cls(centres, halves, np.cumsum([0, *map(len, cells)]))
 
 
-def nearest_in_cells(points: Array, cells: Array, level: Level, keep: int) -> Array:
+def nearest_in_cells(
+    points: Float32Array, cells: Int32Array, level: Level, keep: int
+) -> Int32Array:
     """For each point, the `keep` nearest centres among those of its cells, nearest first.
 
     Points and centres are at most 1 long. `cells` is (n, paths) int32 and the result is
@@ -42,7 +45,7 @@ def nearest_in_cells(points: Array, cells: Array, level: Level, keep: int) -> Ar
     return found
 
 
-def nearest(points: Array, centres: Array) -> Array:
+def nearest(points: AnyArray, centres: AnyArray) -> Int32Array:
     """The index of each point's nearest centre, (n,) int32, for finite vectors of any length.
 
     It is quickest for float32 vectors of about unit length, as descriptors are. Among those,
@@ -58,20 +61,22 @@ def nearest(points: Array, centres: Array) -> Array:
     return _in_double_precision(points, centres)
 
 
-def _suit_fixed_point(centres: Array) -> bool:
+def _suit_fixed_point(centres: Float32Array) -> bool:
     is_short = np.einsum("ij,ij->i", centres, centres).max() <= _LONGEST**2
     return bool(is_short and np.abs(centres - centres[0]).max() >= _LEAST_SPREAD)
 
 
-def _in_fixed_point(points: Array, cells: Array, level: Level, keep: int) -> tuple[Array, float]:
+def _in_fixed_point(
+    points: Float32Array, cells: Int32Array, level: Level, keep: int
+) -> tuple[Int32Array, float]:
     """The nearest centres, and the length of the longest point, by which to trust them or not."""
     found = np.full((len(points), keep), -1, np.int32)
     distances = np.full((len(points), keep), np.iinfo(np.int32).max, np.int32)
-    centres, halves, starts = map(frozen, level)
+    centres, halves, starts = frozen(level.centres), frozen(level.halves), frozen(level.starts)
     return found, _search(points, cells, centres, halves, starts, found, distances)
 
 
-def _in_double_precision(points: Array, centres: Array) -> Array:
+def _in_double_precision(points: AnyArray, centres: AnyArray) -> Int32Array:
     from scipy.spatial.distance import cdist
 
     points, centres = np.asarray(points, np.float64), np.asarray(centres, np.float64)
@@ -87,13 +92,13 @@ def _in_double_precision(points: Array, centres: Array) -> Array:
 
 @kernel
 def _search(
-    points: Array,
-    cells: Array,
-    centres: Array,
-    halves: Array,
-    starts: Array,
-    found: Array,
-    distances: Array,
+    points: Float32Array,
+    cells: Int32Array,
+    centres: Float32Array,
+    halves: Float32Array,
+    starts: Int64Array,
+    found: Int32Array,
+    distances: Int32Array,
 ) -> float:
     """Fill `found` and `distances`, and return the length of the longest point."""
     ends, members = _group(cells, len(starts) - 1)
@@ -119,7 +124,7 @@ def _search(
 
 
 @kernel
-def _group(cells: Array, count: int) -> tuple[Array, Array]:
+def _group(cells: Int32Array, count: int) -> tuple[Int64Array, Int32Array]:
     """The points of cell i are `members[ends[i]:ends[i + 1]]`."""
     ends = np.zeros(count + 2, np.int64)
     for cell in cells.ravel():
@@ -137,7 +142,7 @@ def _group(cells: Array, count: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _multiply(points: Array, centres: Array, out: Array) -> None:
+def _multiply(points: Float32Array, centres: Float32Array, out: Float32Array) -> None:
     if len(points) >= _FEW:
         np.dot(points, centres.T, out)
         return
@@ -151,13 +156,13 @@ def _multiply(points: Array, centres: Array, out: Array) -> None:
 
 @kernel
 def _keep_nearest(
-    products: Array,
-    halves: Array,
+    products: Float32Array,
+    halves: Float32Array,
     first: int,
-    rows: Array,
-    keys: Array,
-    found: Array,
-    distances: Array,
+    rows: Int32Array,
+    keys: Int32Array,
+    found: Int32Array,
+    distances: Int32Array,
 ) -> None:
     """Merge one cell's centres into each point's sorted list of the nearest so far.
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import BoolArray, Float32Array, Float64Array, UInt8Array
 from cbir.extractor import sift
-from cbir.jit import Array, kernel
+from cbir.jit import kernel
 
 DIMENSIONS = 64  # all 128 double the cost of descending the tree for about one point of mAP
 SIGNATURE_BITS = 128
@@ -13,12 +14,12 @@ _WHITENING = 0.5  # halfway to equal variances; none, or all the way, is less ac
 
 
 class Projection(NamedTuple):
-    axes: Array  # (128, DIMENSIONS) float32
-    shift: Array  # (DIMENSIONS,) float32: where the axes take the mean descriptor
-    rotation: Array  # (DIMENSIONS, SIGNATURE_BITS) float32: random directions for signatures
-    plain: Array  # (1,) bool: whether RootSIFT is first turned back into SIFT
+    axes: Float32Array  # (128, DIMENSIONS)
+    shift: Float32Array  # (DIMENSIONS,): where the axes take the mean descriptor
+    rotation: Float32Array  # (DIMENSIONS, SIGNATURE_BITS): random directions for signatures
+    plain: BoolArray  # (1,): whether RootSIFT is first turned back into SIFT
 
-    def apply(self, descriptors: Array) -> Array:
+    def apply(self, descriptors: UInt8Array) -> Float32Array:
         """Packed descriptors as unit vectors, (n, DIMENSIONS) float32."""
         points = np.empty((len(descriptors), DIMENSIONS), np.float32)
         for start in range(0, len(points), 1024):
@@ -28,7 +29,7 @@ class Projection(NamedTuple):
         return points
 
 
-def learn_projection(descriptors: Array, plain: bool = False) -> Projection:
+def learn_projection(descriptors: UInt8Array, plain: bool = False) -> Projection:
     """Learn from a sample of packed descriptors, which may be tiny or empty."""
     mean, axes, variances = principal_axes(_unpacked(descriptors, plain))
     variances, axes = variances[:DIMENSIONS], axes[:, :DIMENSIONS]
@@ -39,7 +40,7 @@ def learn_projection(descriptors: Array, plain: bool = False) -> Projection:
     return Projection(axes, shift, rotation, np.array([plain]))
 
 
-def principal_axes(points: Array) -> tuple[Array, Array, Array]:
+def principal_axes(points: Float32Array) -> tuple[Float32Array, Float32Array, Float64Array]:
     """The mean; the axes as columns, the widest first; and their relative variances."""
     mean = points.sum(axis=0) / max(len(points), 1)
     centred = points - mean
@@ -47,13 +48,13 @@ def principal_axes(points: Array) -> tuple[Array, Array, Array]:
     return mean, axes[:, ::-1].astype(np.float32), variances[::-1]
 
 
-def _unpacked(descriptors: Array, plain: bool) -> Array:
+def _unpacked(descriptors: UInt8Array, plain: bool) -> Float32Array:
     roots = sift.unpack(descriptors)
     return sift.plain_sift(roots) if plain else roots
 
 
 @kernel
-def _centre_and_normalise(points: Array, shift: Array) -> None:
+def _centre_and_normalise(points: Float32Array, shift: Float32Array) -> None:
     for i in range(len(points)):
         point, square = points[i], np.float32(1e-12)
         for d in range(len(point)):

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array, kernel, prefetch
+from cbir.arrays import Float32Array, Int8Array, Int32Array, Int64Array, UInt64Array
+from cbir.jit import kernel, prefetch
 from cbir.vocabulary.projection import SIGNATURE_BITS
 
 _PIVOT_SCALE = 256
@@ -14,28 +15,28 @@ _GATHER_BITS = np.uint64(0x0102040810204080)  # moves the low bit of 8 bytes int
 class Signed(NamedTuple):
     """Words, each with a signature."""
 
-    words: Array  # (n,) or (n, k) int32
-    signatures: Array  # (n, 2) or (n, k, 2) uint64
+    words: Int32Array  # (n,) or (n, k)
+    signatures: UInt64Array  # (n, 2) or (n, k, 2)
 
 
-def make_pivots(centres: Array, rotation: Array) -> Array:
+def make_pivots(centres: Float32Array, rotation: Float32Array) -> Int8Array:
     """The words' centres in the signatures' directions: (words, 128) int8."""
-    pivots: Array = np.rint(centres @ (rotation * _PIVOT_SCALE)).clip(-127, 127).astype(np.int8)
+    pivots: Int8Array = np.rint(centres @ (rotation * _PIVOT_SCALE)).clip(-127, 127).astype(np.int8)
     return pivots
 
 
-def rotate(points: Array, rotation: Array) -> Array:
+def rotate(points: Float32Array, rotation: Float32Array) -> Float32Array:
     """Points in the directions and units of the pivots: (n, 128) float32."""
-    rotated: Array = points @ (rotation * np.float32(_PIVOT_SCALE))
+    rotated: Float32Array = points @ (rotation * np.float32(_PIVOT_SCALE))
     return rotated
 
 
 class Residuals(NamedTuple):
     """One image's features, each against each of its words."""
 
-    rotated: Array  # (n, 128) float32
-    words: Array  # (n, k) int32, where -1 is no word
-    pivots: Array
+    rotated: Float32Array  # (n, 128)
+    words: Int32Array  # (n, k), where -1 is no word
+    pivots: Int8Array
 
     def each(self) -> Signed:
         """The signature of every feature in every one of its words."""
@@ -48,23 +49,25 @@ class Residuals(NamedTuple):
         return Signed(*_sign_sums(self.rotated, keys[keys >= 0], self.pivots))
 
 
-def repeated_words(words: Array, summed: Signed) -> Array:
+def repeated_words(words: Int32Array, summed: Signed) -> UInt64Array:
     """The summed signatures of the words that an image has more than once.
 
     Only these need storing: the sum for any other word is its one feature's signature.
     """
-    signatures: Array = summed.signatures[np.unique(words, return_counts=True)[1] > 1]
+    signatures: UInt64Array = summed.signatures[np.unique(words, return_counts=True)[1] > 1]
     return signatures
 
 
-def restore_summed(each: Signed, repeated: Array) -> Signed:
+def restore_summed(each: Signed, repeated: UInt64Array) -> Signed:
     """An image's aggregation, from its features' own signatures and `repeated_words`."""
     keys = np.sort(each.words.astype(np.int64) << 32 | np.arange(len(each.words)))
     return Signed(*_restore(keys, each.signatures, repeated))
 
 
 @kernel
-def _restore(keys: Array, signatures: Array, repeated: Array) -> tuple[Array, Array]:
+def _restore(
+    keys: Int64Array, signatures: UInt64Array, repeated: UInt64Array
+) -> tuple[Int32Array, UInt64Array]:
     words, out = np.empty(len(keys), np.int32), np.empty((len(keys), 2), np.uint64)
     count = used = 0
     for i in range(len(keys)):
@@ -80,7 +83,7 @@ def _restore(keys: Array, signatures: Array, repeated: Array) -> tuple[Array, Ar
 
 
 @kernel
-def _pack(signs: Array, half: int) -> np.uint64:
+def _pack(signs: UInt64Array, half: int) -> np.uint64:
     """64 bytes of 0 or 1, read as eight uint64, into the bits of one."""
     bits = np.uint64(0)
     for i in range(8):
@@ -89,7 +92,7 @@ def _pack(signs: Array, half: int) -> np.uint64:
 
 
 @kernel
-def _sign_each(rotated: Array, words: Array, pivots: Array) -> Array:
+def _sign_each(rotated: Float32Array, words: Int32Array, pivots: Int8Array) -> UInt64Array:
     out = np.zeros((words.shape[0], words.shape[1], 2), np.uint64)
     signs = np.empty(SIGNATURE_BITS, np.uint8)
     eights = signs.view(np.uint64)
@@ -106,7 +109,9 @@ def _sign_each(rotated: Array, words: Array, pivots: Array) -> Array:
 
 
 @kernel
-def _sign_sums(rotated: Array, keys: Array, pivots: Array) -> tuple[Array, Array]:
+def _sign_sums(
+    rotated: Float32Array, keys: Int64Array, pivots: Int8Array
+) -> tuple[Int32Array, UInt64Array]:
     """`keys` are sorted, each a word in the high half and a feature in the low."""
     words, out = np.empty(len(keys), np.int32), np.empty((len(keys), 2), np.uint64)
     total, signs = np.zeros(SIGNATURE_BITS, np.float32), np.empty(SIGNATURE_BITS, np.uint8)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import Float32Array, Int8Array, Int32Array, UInt8Array
 from cbir.options import VocabularyOptions
 from cbir.vocabulary.kmeans import kmeans
 from cbir.vocabulary.nearest import Level, nearest_in_cells
@@ -39,7 +39,9 @@ def tree_shape(features: int, options: VocabularyOptions) -> TreeShape:
     return TreeShape(words, options.levels or (2 if words <= _TWO_LEVELS else 3))
 
 
-def grow(points: Array, words: float, levels: int, rng: np.random.Generator) -> list[list[Array]]:
+def grow(
+    points: Float32Array, words: float, levels: int, rng: np.random.Generator
+) -> list[list[Float32Array]]:
     """A subtree of about `words` leaves: for each level, the centres of each of its cells.
 
     A cell's share of the leaves follows its share of the points, so words are evenly used.
@@ -56,7 +58,7 @@ def grow(points: Array, words: float, levels: int, rng: np.random.Generator) -> 
     return tree
 
 
-def _leaves(points: Array, words_a_point: float, rng: np.random.Generator) -> Array:
+def _leaves(points: Float32Array, words_a_point: float, rng: np.random.Generator) -> Float32Array:
     """One cell's words, with the copies of a feature counted once.
 
     Video frames or a watermark would otherwise get words of their own. Their residuals would then
@@ -84,7 +86,7 @@ def side_by_side(trees: list[list[Level]]) -> list[Level]:
     ]
 
 
-def descend(tree: list[Level], points: Array, paths: int, words: int) -> Array:
+def descend(tree: list[Level], points: Float32Array, paths: int, words: int) -> Int32Array:
     """Each point's nearest leaves, (n, words) int32, keeping `paths` nodes at each level.
 
     Where the paths reach too few leaves, -1 fills the row.
@@ -100,9 +102,9 @@ class Vocabulary(NamedTuple):
 
     projection: Projection
     tree: list[Level]
-    pivots: Array  # (words, 128) int8, from `cbir.vocabulary.signatures.make_pivots`
+    pivots: Int8Array  # (words, 128), from `cbir.vocabulary.signatures.make_pivots`
 
-    def quantise(self, descriptors: Array, paths: int) -> "Quantised":
+    def quantise(self, descriptors: UInt8Array, paths: int) -> "Quantised":
         """Give packed descriptors their WORDS_A_FEATURE nearest words."""
         points = self.projection.apply(descriptors)
         return Quantised(self, points, descend(self.tree, points, paths, WORDS_A_FEATURE))
@@ -112,8 +114,8 @@ class Quantised(NamedTuple):
     """Features with their words, nearest first."""
 
     vocabulary: Vocabulary
-    points: Array  # (n, dimensions) float32
-    words: Array  # (n, WORDS_A_FEATURE) int32
+    points: Float32Array  # (n, dimensions)
+    words: Int32Array  # (n, WORDS_A_FEATURE)
 
     def part(self, span: slice, words: int = WORDS_A_FEATURE) -> "Quantised":
         return Quantised(self.vocabulary, self.points[span], self.words[span, :words])

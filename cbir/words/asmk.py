@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array, frozen, kernel, popcount, prefetch
+from cbir.arrays import Float32Array, Int32Array, Int64Array, UInt16Array, UInt32Array, UInt64Array
+from cbir.jit import frozen, kernel, popcount, prefetch
 from cbir.vocabulary.projection import SIGNATURE_BITS
 from cbir.vocabulary.signatures import Signed
 
@@ -25,19 +26,19 @@ _SELECTIVITY = (np.linspace(1, -1, SIGNATURE_BITS + 1).clip(0) ** 3).astype(np.f
 class InvertedFile(NamedTuple):
     """The postings of word w are those from `starts[w]` to `starts[w + 1]`."""
 
-    starts: Array  # (words + 1,) uint32
-    images: Array  # (postings,) uint16
-    signatures: Array  # (postings, 2) uint64
-    norms: Array  # (images,) float32: one over the root of each image's self-score
+    starts: UInt32Array  # (words + 1,)
+    images: UInt16Array  # (postings,)
+    signatures: UInt64Array  # (postings, 2)
+    norms: Float32Array  # (images,): one over the root of each image's self-score
 
 
-def inverse_document_frequency(holders: Array, images: int) -> Array:
+def inverse_document_frequency(holders: Int64Array, images: int) -> Float32Array:
     """log(1 + N/n) for a word in n of N images, which is never zero in a tiny collection."""
-    idf: Array = np.log1p(images / np.maximum(holders, 1)).astype(np.float32)
+    idf: Float32Array = np.log1p(images / np.maximum(holders, 1)).astype(np.float32)
     return idf
 
 
-def invert(images: list[Signed], idf: Array) -> InvertedFile:
+def invert(images: list[Signed], idf: Float32Array) -> InvertedFile:
     """Index images, each given as its aggregated words."""
     sizes = np.zeros(len(idf) + 1, np.uint32)
     for image in images:
@@ -55,24 +56,24 @@ def invert(images: list[Signed], idf: Array) -> InvertedFile:
     return index
 
 
-def score(index: InvertedFile, query: Signed, idf: Array) -> Array:
+def score(index: InvertedFile, query: Signed, idf: Float32Array) -> Float32Array:
     """The similarity of every image of `index` to the query's aggregated words."""
     weights = idf[query.words]
     totals = np.zeros(len(index.norms), np.float32)
-    starts, images, postings = map(frozen, index[:3])
+    starts, images, postings = frozen(index.starts), frozen(index.images), frozen(index.signatures)
     _accumulate(*query, weights**2, starts, images, postings, _SELECTIVITY, totals)
     totals *= index.norms * _norm(weights)
     return totals
 
 
-def score_many(index: InvertedFile, queries: InvertedFile, idf: Array) -> Array:
+def score_many(index: InvertedFile, queries: InvertedFile, idf: Float32Array) -> Float32Array:
     """Nearly `score` for many queries, (queries, images), reading both files once and in order."""
     totals = np.zeros((len(queries.norms), len(index.norms)), np.float32)
     _join(queries, index, idf, _SELECTIVITY, totals)
     return totals
 
 
-def within_budget(query: Signed, idf: Array, images: int, postings: int) -> Signed:
+def within_budget(query: Signed, idf: Float32Array, images: int, postings: int) -> Signed:
     """The query's rarest words, as many as have about `postings` postings among `images`."""
     expected = images / np.expm1(idf[query.words])
     if expected.sum() <= postings:
@@ -82,13 +83,18 @@ def within_budget(query: Signed, idf: Array, images: int, postings: int) -> Sign
     return Signed(query.words[kept], query.signatures[kept])
 
 
-def _norm(weights: Array) -> float:
+def _norm(weights: Float32Array) -> float:
     return 1 / float(np.linalg.norm(weights)) if len(weights) else 0.0
 
 
 @kernel
 def _post(
-    words: Array, signatures: Array, image: int, free: Array, images: Array, postings: Array
+    words: Int32Array,
+    signatures: UInt64Array,
+    image: int,
+    free: UInt32Array,
+    images: UInt16Array,
+    postings: UInt64Array,
 ) -> None:
     last = len(words) - 1
     for i in range(len(words)):
@@ -103,14 +109,14 @@ def _post(
 
 @kernel
 def _accumulate(
-    words: Array,
-    signatures: Array,
-    weights: Array,
-    starts: Array,
-    images: Array,
-    postings: Array,
-    selectivity: Array,
-    totals: Array,
+    words: Int32Array,
+    signatures: UInt64Array,
+    weights: Float32Array,
+    starts: UInt32Array,
+    images: UInt16Array,
+    postings: UInt64Array,
+    selectivity: Float32Array,
+    totals: Float32Array,
 ) -> None:
     last = len(words) - 1
     for i in range(len(words)):
@@ -128,7 +134,11 @@ def _accumulate(
 
 @kernel
 def _join(
-    ours: InvertedFile, theirs: InvertedFile, idf: Array, selectivity: Array, totals: Array
+    ours: InvertedFile,
+    theirs: InvertedFile,
+    idf: Float32Array,
+    selectivity: Float32Array,
+    totals: Float32Array,
 ) -> None:
     u, flat = np.uint64, totals.reshape(-1)
     near = np.empty(_GATHERED + MOST_IMAGES, np.uint64)
@@ -157,6 +167,6 @@ def _join(
 
 
 @kernel
-def _add(cells: Array, gains: Array, count: np.uint64, totals: Array) -> None:
+def _add(cells: UInt64Array, gains: Float32Array, count: np.uint64, totals: Float32Array) -> None:
     for i in range(count):
         totals[cells[i]] += gains[i]

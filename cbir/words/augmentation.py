@@ -11,7 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array, kernel
+from cbir.arrays import (
+    Float32Array,
+    Float64Array,
+    Int32Array,
+    IntArray,
+    UInt8Array,
+    UInt16Array,
+    UInt32Array,
+    UInt64Array,
+)
+from cbir.jit import kernel
 from cbir.words.bow import Occurrences, Placed, WordVector
 
 CELLS = 64
@@ -22,13 +32,17 @@ _CENTRES = (np.mgrid[:8, :8][::-1].reshape(2, CELLS) + 0.5) / 8
 class Augmentation(NamedTuple):
     """A row for each image and each of its neighbours; and two norms for each id."""
 
-    image: Array  # (rows,) int32
-    neighbour: Array  # (rows,) int32
-    visible: Array  # (rows,) uint64: a bit for each of the neighbour's cells that the image shows
-    norms: Array  # (ids, 2) float32: one over the length of the AUG vector, and of the SPAUG one
+    image: Int32Array  # (rows,)
+    neighbour: Int32Array  # (rows,)
+    visible: (
+        UInt64Array  # (rows,) uint64: a bit for each of the neighbour's cells that the image shows
+    )
+    norms: Float32Array  # (ids, 2): one over the length of the AUG vector, and of the SPAUG one
 
 
-def visible_cells(transforms: Array, their_shapes: Array, our_shape: Array) -> Array:
+def visible_cells(
+    transforms: Float64Array, their_shapes: Float64Array, our_shape: Float64Array
+) -> UInt64Array:
     """For each transform, (n, 3, 3), from a neighbour: the cells whose centres it puts inside.
 
     A shape is an image's width and height over its longer side.
@@ -41,11 +55,11 @@ def visible_cells(transforms: Array, their_shapes: Array, our_shape: Array) -> A
 class Lengths:
     """Works out the lengths of augmented vectors, one image after another."""
 
-    def __init__(self, idf: Array) -> None:
+    def __init__(self, idf: Float32Array) -> None:
         self._table = np.zeros((len(idf), 4), np.float32)
         self._table[:, 2] = idf**2
 
-    def norms(self, sources: list[Placed], visible: Array) -> Array:
+    def norms(self, sources: list[Placed], visible: UInt64Array) -> Float64Array:
         """The two norms of the sum of `sources`, which are an image and its neighbours."""
         squares = np.zeros(2)
         for source, cells in zip(sources, visible, strict=True):
@@ -56,31 +70,37 @@ class Lengths:
 
 
 def products_by_cell(
-    index: Occurrences, ids: Array, vector: WordVector, idf: Array, out: Array
+    index: Occurrences, ids: IntArray, vector: WordVector, idf: Float32Array, out: Float32Array
 ) -> None:
     """`bow.products`, added into `out`, (ids, CELLS), by where in each image they arise."""
     _tally(vector.words, vector.weights * idf[vector.words], *index[:3], ids, out)
 
 
-def augmented(products: Array, augmentation: Augmentation) -> Array:
+def augmented(products: Float32Array, augmentation: Augmentation) -> Float64Array:
     """AUG's score for every id, from its plain dot product."""
     image, neighbour, _, norms = augmentation
-    scores: Array = (products + np.bincount(image, products[neighbour], len(products))) * norms[
-        :, 0
-    ]
+    scores: Float64Array = (
+        products + np.bincount(image, products[neighbour], len(products))
+    ) * norms[:, 0]
     return scores
 
 
-def spatially_augmented(by_cell: Array, augmentation: Augmentation) -> Array:
+def spatially_augmented(by_cell: Float32Array, augmentation: Augmentation) -> Float32Array:
     """SPAUG's score for every id, from its dot products by cell."""
     totals = by_cell.sum(axis=1)
     _gain(*augmentation[:3], by_cell, totals)
-    scores: Array = totals * augmentation.norms[:, 1]
+    scores: Float32Array = totals * augmentation.norms[:, 1]
     return scores
 
 
 @kernel
-def _add(words: Array, places: Array, visible: np.uint64, table: Array, squares: Array) -> None:
+def _add(
+    words: Int32Array,
+    places: UInt8Array,
+    visible: np.uint64,
+    table: Float32Array,
+    squares: Float64Array,
+) -> None:
     """A row of `table` is a word's count in each vector so far, and its idf²."""
     everywhere = inside = 0.0
     for i in range(len(words)):
@@ -95,20 +115,20 @@ def _add(words: Array, places: Array, visible: np.uint64, table: Array, squares:
 
 
 @kernel
-def _clear(words: Array, table: Array) -> None:
+def _clear(words: Int32Array, table: Float32Array) -> None:
     for word in words:
         table[np.uint32(word), 0] = table[np.uint32(word), 1] = 0
 
 
 @kernel
 def _tally(
-    words: Array,
-    weights: Array,
-    starts: Array,
-    images: Array,
-    places: Array,
-    ids: Array,
-    out: Array,
+    words: Int32Array,
+    weights: Float32Array,
+    starts: UInt32Array,
+    images: UInt16Array,
+    places: UInt8Array,
+    ids: IntArray,
+    out: Float32Array,
 ) -> None:
     for i in range(len(words)):
         for at in range(np.uint64(starts[words[i]]), np.uint64(starts[words[i] + 1])):
@@ -117,7 +137,13 @@ def _tally(
 
 
 @kernel
-def _gain(image: Array, neighbour: Array, visible: Array, by_cell: Array, totals: Array) -> None:
+def _gain(
+    image: Int32Array,
+    neighbour: Int32Array,
+    visible: UInt64Array,
+    by_cell: Float32Array,
+    totals: Float32Array,
+) -> None:
     for row in range(len(image)):
         gained, cells = np.float32(0), by_cell[neighbour[row]]
         for cell in range(len(cells)):

@@ -3,8 +3,17 @@
 
 import numpy as np
 
+from cbir.arrays import (
+    BoolArray,
+    Float32Array,
+    Float64Array,
+    Int32Array,
+    Int64Array,
+    UInt16Array,
+)
+from cbir.coordinates import SideUnits
 from cbir.extractor.features import POSITION_STEPS
-from cbir.jit import Array, kernel
+from cbir.jit import kernel
 from cbir.words.bow import WordVector, tf_idf
 
 AVERAGE_RESULTS = 50
@@ -14,11 +23,11 @@ _COST = 1.0  # the SVM's C
 _MOST_PASSES, _FLAT_GRADIENT = 50, 0.025
 
 
-def in_box(frames: Array, transform: Array, box: Array) -> Array:
+def in_box(frames: UInt16Array, transform: Float64Array, box: SideUnits) -> BoolArray:
     """Flag the packed frames in the query's box, which `transform` takes to their image."""
     back = np.linalg.inv(transform)
     x, y = back[:2, :2] / POSITION_STEPS @ frames[:, :2].T + back[:2, 2:]
-    inside: Array = (x >= box[0]) & (x <= box[2]) & (y >= box[1]) & (y <= box[3])
+    inside: BoolArray = (x >= box[0]) & (x <= box[2]) & (y >= box[1]) & (y <= box[3])
     return inside
 
 
@@ -29,7 +38,9 @@ def average(vectors: list[WordVector]) -> WordVector:
     return WordVector(words.astype(np.int32), (totals[words] / len(vectors)).astype(np.float32))
 
 
-def discriminative(positives: list[WordVector], negatives: list[Array], idf: Array) -> WordVector:
+def discriminative(
+    positives: list[WordVector], negatives: list[Int32Array], idf: Float32Array
+) -> WordVector:
     """DQE: the weights of a linear SVM, with hinge loss and C = 1.
 
     `negatives` are the words of images that rank low. They are cut to the positives' words, so
@@ -53,7 +64,12 @@ def discriminative(positives: list[WordVector], negatives: list[Array], idf: Arr
 
 @kernel
 def _fit_svm(
-    starts: Array, columns: Array, values: Array, labels: Array, orders: Array, normal: Array
+    starts: Int32Array,
+    columns: Int32Array,
+    values: Float64Array,
+    labels: Float64Array,
+    orders: Int64Array,
+    normal: Float64Array,
 ) -> None:
     """Dual coordinate descent (Hsieh et al. 2008, algorithm 1), with the bias as one more weight.
 

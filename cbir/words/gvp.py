@@ -13,7 +13,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array, kernel, prefetch
+from cbir.arrays import (
+    Float32Array,
+    Float64Array,
+    FloatArray,
+    Int32Array,
+    Int64Array,
+    UInt8Array,
+    UInt16Array,
+    UInt32Array,
+    UInt64Array,
+)
+from cbir.jit import kernel, prefetch
 from cbir.options import LONGEST_PHRASE, PhraseOptions
 from cbir.words.bow import Occurrences, Placed, tally
 
@@ -23,12 +34,12 @@ _MOST_VOTES = 2**16  # in one bin; further ones are counted as the last
 class Phrases(NamedTuple):
     """Features in order of word, with no more repeats of a word than the cap."""
 
-    words: Array
-    cells: Array  # each one's cell, as a number whose differences are distinct for each offset
-    weights: Array  # idf²
+    words: Int32Array
+    cells: Int32Array  # each one's cell, as a number whose differences are distinct for each offset
+    weights: Float32Array  # idf²
 
 
-def phrases(image: Placed, idf: Array, options: PhraseOptions) -> Phrases:
+def phrases(image: Placed, idf: Float32Array, options: PhraseOptions) -> Phrases:
     keys = np.sort(image.words.astype(np.int64) << 32 | np.arange(len(image.words)))
     kept = np.ones(len(keys), bool)
     kept[options.repeats :] = keys[options.repeats :] >> 32 != keys[: -options.repeats] >> 32
@@ -38,7 +49,7 @@ def phrases(image: Placed, idf: Array, options: PhraseOptions) -> Phrases:
     return Phrases(words, across[places[:, 0]] + down[places[:, 1]], idf[words] ** 2)
 
 
-def inverse_roots(image: Phrases, options: PhraseOptions) -> Array:
+def inverse_roots(image: Phrases, options: PhraseOptions) -> Float64Array:
     """One over the root of an image's self-score, for each phrase length from 1."""
     votes, sums = np.zeros(_bins(options), np.int64), np.zeros(_bins(options))
     _vote_within(*image, votes, sums)
@@ -47,27 +58,28 @@ def inverse_roots(image: Phrases, options: PhraseOptions) -> Array:
 
 
 def score(
-    index: Occurrences, query: Phrases, images: Array, length: int, options: PhraseOptions
-) -> Array:
+    index: Occurrences, query: Phrases, images: Int64Array, length: int, options: PhraseOptions
+) -> Float32Array:
     """The score of each of `images`, before normalising. The others get no bins and no votes."""
     rows = np.full(len(index.norms), -1, np.int32)
     rows[images] = np.arange(len(images)) * _bins(options)
     bins, totals = np.zeros(len(images) * _bins(options), np.uint16), np.zeros(len(rows), "f4")
-    centred = query._replace(cells=_bins(options) // 2 - query.cells)
-    votes = _vote(*centred[:2], *index[:3], *_cell_tables(options), options.repeats, rows, bins)
+    centred, (across, down) = _bins(options) // 2 - query.cells, _cell_tables(options)
+    postings = index.starts, index.images, index.places
+    votes = _vote(query.words, centred, *postings, across, down, options.repeats, rows, bins)
     _total(*votes, query.weights, bins, _combinations()[length - 1], totals)
-    scores: Array = totals[images]
+    scores: Float32Array = totals[images]
     return scores
 
 
-def frequent_words(words: Array, idf: Array, share: float) -> Array:
+def frequent_words(words: Int32Array, idf: FloatArray, share: float) -> Int32Array:
     """FSF's choice: that share of a query's words which it has most often, the rarer first."""
     distinct, counts = np.unique(words, return_counts=True)
     order = np.argsort(-(counts + idf[distinct] / (2 * idf[distinct].max())), kind="stable")
     return np.sort(distinct[order[: max(1, round(share * len(order)))]])
 
 
-def frequencies(index: Occurrences, words: Array) -> Array:
+def frequencies(index: Occurrences, words: Int32Array) -> Float32Array:
     """How often some words occur in each image."""
     return tally(index, words, np.ones(len(words)))
 
@@ -77,13 +89,13 @@ def _bins(options: PhraseOptions) -> int:
 
 
 @cache
-def _cell_tables(options: PhraseOptions) -> tuple[Array, Array]:
+def _cell_tables(options: PhraseOptions) -> tuple[Int32Array, Int32Array]:
     place = np.arange(256, dtype=np.int32)
     return place * options.columns >> 8, (place * options.rows >> 8) * (2 * options.columns - 1)
 
 
 @cache
-def _combinations() -> Array:
+def _combinations() -> Float64Array:
     """C(n − 1, k − 1) at [k − 1, n]."""
     table = np.ones((LONGEST_PHRASE, _MOST_VOTES))
     for k in range(1, LONGEST_PHRASE):
@@ -92,7 +104,13 @@ def _combinations() -> Array:
 
 
 @kernel
-def _vote_within(words: Array, cells: Array, weights: Array, votes: Array, sums: Array) -> None:
+def _vote_within(
+    words: Int32Array,
+    cells: Int32Array,
+    weights: Float32Array,
+    votes: Int64Array,
+    sums: Float64Array,
+) -> None:
     first = 0
     for i in range(len(words)):
         first = first if words[first] == words[i] else i
@@ -106,17 +124,17 @@ def _vote_within(words: Array, cells: Array, weights: Array, votes: Array, sums:
 
 @kernel
 def _vote(
-    words: Array,
-    cells: Array,
-    starts: Array,
-    images: Array,
-    places: Array,
-    across: Array,
-    down: Array,
+    words: Int32Array,
+    cells: Int32Array,
+    starts: UInt32Array,
+    images: UInt16Array,
+    places: UInt8Array,
+    across: Int32Array,
+    down: Int32Array,
     repeats: int,
-    rows: Array,
-    bins: Array,
-) -> tuple[Array, Array, Array]:
+    rows: Int32Array,
+    bins: UInt16Array,
+) -> tuple[UInt64Array, UInt32Array, UInt16Array]:
     """Count n_b into `bins`. Returns where each feature's votes end, and their bins and images."""
     most = 0
     for word in words:
@@ -142,7 +160,13 @@ def _vote(
 
 @kernel
 def _total(
-    ends: Array, chosen: Array, voters: Array, weights: Array, bins: Array, ways: Array, out: Array
+    ends: UInt64Array,
+    chosen: UInt32Array,
+    voters: UInt16Array,
+    weights: Float32Array,
+    bins: UInt16Array,
+    ways: Float64Array,
+    out: Float32Array,
 ) -> None:
     """The sum over bins, taken vote by vote."""
     start = np.uint64(0)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import Float32Array
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task
 from cbir.options import VladOptions
@@ -24,7 +24,9 @@ def with_vectors(build: Build, label: str, shards: list[Shard]) -> list[Shard]:
     return [replace(shard, vectors=output) for shard, output in zip(shards, outputs, strict=True)]
 
 
-def shard_vectors(shard: ShardReader, model: Arrays, options: VladOptions, step: int = 1) -> Array:
+def shard_vectors(
+    shard: ShardReader, model: Arrays, options: VladOptions, step: int = 1
+) -> Float32Array:
     """The vectors of every `step`th image, before PCA."""
     images = (shard.descriptors[span] for span in shard.spans()[::step])
     return full_vectors(images, read_aggregator(model, options), options)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir import extractor
+from cbir.arrays import Float32Array, Int64Array
 from cbir.extractor.features import Features, mirrored, pack_frames, unpack_frames
 from cbir.graph.edges import edge_ends
-from cbir.jit import Array
 from cbir.jobs.duplicates.subjects import File, Subject, grey_of, shrunk
 from cbir.jobs.extract_files import extract_files
 from cbir.jobs.search.methods.registry import asmk_ranking
@@ -50,7 +50,7 @@ class Described(NamedTuple):
     """What a worker found for one image."""
 
     id: int
-    fingerprint: Array
+    fingerprint: Float32Array
     links: list[Link]
     outsider: Subject | None = None
 
@@ -116,7 +116,7 @@ def _search(
                 yield Link(image, other, transform)
 
 
-def graph_links(snapshot: Snapshot, sizes: Array) -> Iterator[Link]:
+def graph_links(snapshot: Snapshot, sizes: Int64Array) -> Iterator[Link]:
     """The edges that put one picture within the other. `sizes` has a row for every id."""
     graph = snapshot.adjacency
     firm, all_ends = np.flatnonzero(graph.inliers >= _LEAST_INLIERS), edge_ends(graph)
@@ -128,6 +128,6 @@ def graph_links(snapshot: Snapshot, sizes: Array) -> Iterator[Link]:
         yield from map(Link, *ends[nested].T.tolist(), transforms[nested])
 
 
-def whole_frame_links(pairs: Iterable[LookAlike], sizes: Array) -> Iterator[Link]:
+def whole_frame_links(pairs: Iterable[LookAlike], sizes: Int64Array) -> Iterator[Link]:
     for one, other, symmetry in pairs:
         yield Link(one, other, whole_frame(sizes[one], sizes[other], symmetry))

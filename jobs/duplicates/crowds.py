@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import Float32Array, UInt8Array
 from cbir.jobs.duplicates.originals import MOST_PIXELS, Originals
 from cbir.jobs.duplicates.subjects import Subject
 from cbir.jobs.snapshot import Snapshot
@@ -39,11 +39,11 @@ def likeliest_links(
     return [Link(a, b, whole_frame(crowd[a].size, crowd[b].size, SYMMETRIES[0])) for a, b in pairs]
 
 
-def _read_fields(crowd: Mapping[int, Subject]) -> dict[int, Array]:
+def _read_fields(crowd: Mapping[int, Subject]) -> dict[int, Float32Array]:
     """Of the pictures whose originals are to be had."""
     originals = Originals(MOST_PIXELS)
 
-    def miniature(picture: int) -> Array | None:
+    def miniature(picture: int) -> UInt8Array | None:
         original = originals.load(crowd[picture], MOST_PIXELS)
         return templates.miniature(grey(original.raster.pixels)) if original else None
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import cv2
 import numpy as np
 
+from cbir.arrays import Float32Array, Int64Array
 from cbir.cluster.progress import Progress
 from cbir.cluster.runner import Piece, Runner
 from cbir.connectivity import components
 from cbir.errors import CbirError
-from cbir.jit import Array
 from cbir.jobs.dividing import runs
 from cbir.jobs.duplicates import candidates, crowds, judging, screening
 from cbir.jobs.duplicates.candidates import Described
@@ -154,7 +154,7 @@ class _Search:
         ]
         return [image for part in self._run("prepare", "images", work) for image in part]
 
-    def _tables(self, described: Sequence[Described]) -> tuple[Array, Array]:
+    def _tables(self, described: Sequence[Described]) -> tuple[Float32Array, Int64Array]:
         """The fingerprint and the size of every id."""
         count = max([len(self._snapshot.directory.alive), *(n + 1 for n in self._outsiders)])
         prints = np.zeros((count, fingerprints.SIDE, fingerprints.SIDE), np.float32)

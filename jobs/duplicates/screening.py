@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import FloatArray
 from cbir.jobs.duplicates.subjects import Subject, grey_of, shrunk, thumbnail_of
 from cbir.jobs.snapshot import Snapshot
 from cbir.spatial.copies.alignment import Raster
@@ -21,7 +21,7 @@ _SAME_GUESS = 0.05  # transforms that differ by less lead to one alignment
 class Pair(NamedTuple):
     one: int
     other: int
-    guesses: list[Array]  # transforms, from different sources
+    guesses: list[FloatArray]  # transforms, from different sources
 
 
 class Screened(NamedTuple):
@@ -31,7 +31,7 @@ class Screened(NamedTuple):
 
 def pairs_of(links: Iterable[Link]) -> list[Pair]:
     """Each pair of pictures once, with the lower id first."""
-    guesses: defaultdict[tuple[int, int], list[Array]] = defaultdict(list)
+    guesses: defaultdict[tuple[int, int], list[FloatArray]] = defaultdict(list)
     for one, other, transform in links:
         if one > other:
             one, other, transform = other, one, np.linalg.inv(transform)

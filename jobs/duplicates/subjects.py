@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import UInt8Array
 from cbir.jobs.snapshot import Snapshot
 from cbir.spatial.copies.alignment import Raster
 from cbir.storage.sources.listing import locate
@@ -43,15 +43,15 @@ def indexed_subject(snapshot: Snapshot, images: list[int]) -> Subject:
     return Subject(first, *facts, files)
 
 
-def grey_of(thumbnail: bytes) -> Array:
+def grey_of(thumbnail: bytes) -> UInt8Array:
     return np.asarray(cv2.imdecode(np.frombuffer(thumbnail, np.uint8), cv2.IMREAD_GRAYSCALE))
 
 
-def shrunk(grey: Array, side: int) -> Array:
+def shrunk(grey: UInt8Array, side: int) -> UInt8Array:
     """With no side longer than `side`."""
     factor = min(1, side / max(grey.shape))
     width, height = (max(1, round(length * factor)) for length in grey.shape[::-1])
-    return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
 
 
 def thumbnail_of(snapshot: Snapshot, subject: Subject) -> bytes:
@@ -62,4 +62,6 @@ def stand_in(snapshot: Snapshot, subject: Subject) -> Raster:
     """Its thumbnail, in colour."""
     data = np.frombuffer(thumbnail_of(snapshot, subject), np.uint8)
     pixels = np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR))
-    return Raster(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), subject.size, codec="jpeg")
+    return Raster(
+        np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8), subject.size, codec="jpeg"
+    )

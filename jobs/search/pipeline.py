@@ -5,11 +5,11 @@ from itertools import chain
 
 import numpy as np
 
-from cbir.coordinates import SideUnits, in_original
+from cbir.arrays import IntArray
+from cbir.coordinates import OriginalPixels, SideUnits, in_original
 from cbir.final_ranking import Evidence, Standing, final_ranking
 from cbir.graph.diffusion import Reached, Seeds, diffuse
 from cbir.graph.overlays import fit_beneath, is_sought, query_overlay
-from cbir.jit import Array
 from cbir.jobs.search.methods.registry import RANKERS, REQUERIES
 from cbir.jobs.search.query import Query
 from cbir.jobs.search.results import Hit, Match, Results
@@ -67,7 +67,7 @@ def _merit(hit: Hit) -> tuple[bool, int, float]:
     return hit.match is not None, hit.inliers if hit.match else 0, hit.score
 
 
-def verify(snapshot: Snapshot, query: Query, images: Array) -> dict[int, Fit]:
+def verify(snapshot: Snapshot, query: Query, images: IntArray) -> dict[int, Fit]:
     """The best fit of each image that has one. An overlay's counts only if it is sought."""
     if not len(images):
         return {}
@@ -88,7 +88,7 @@ def verify(snapshot: Snapshot, query: Query, images: Array) -> dict[int, Fit]:
     return {image: fit for image in best if (fit := counted(image)) and not fit.doubtful}
 
 
-def correspondences(snapshot: Snapshot, query: Query, image: int, mirror: bool) -> Array:
+def correspondences(snapshot: Snapshot, query: Query, image: int, mirror: bool) -> OriginalPixels:
     """(n, 4): the inliers of an image's best fit, in pixels of the query and then of the image."""
     best = np.empty((0, 4))
     for side in (query, query.mirrored()) if mirror else (query,):
@@ -96,7 +96,7 @@ def correspondences(snapshot: Snapshot, query: Query, image: int, mirror: bool) 
             ours = side.in_original(fit.query_points)
             theirs = in_original(fit.image_points, snapshot.directory.size(image))
             best = max(best, np.hstack([ours, theirs]), key=len)
-    return best
+    return OriginalPixels(best)
 
 
 def _is_own_picture(snapshot: Snapshot, query: Query, image: int, fit: Fit) -> bool:

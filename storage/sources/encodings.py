@@ -7,7 +7,7 @@ from PIL import Image
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import BITSPERSAMPLE, SAMPLESPERPIXEL, TiffImageFile
 
-from cbir.jit import Array
+from cbir.arrays import Int64Array
 from cbir.spatial.copies.alignment import Codec
 
 _CODECS: dict[str, Codec] = {
@@ -25,7 +25,7 @@ _PNG_DEPTH = 24  # the byte that gives the bits of a sample
 class Encoding(NamedTuple):
     codec: Codec
     is_plain: bool  # it surely has no alpha, further bands or more than eight bits
-    steps: Array | None = None  # (8, 8): a JPEG's quantisation of luma, as it is stored
+    steps: Int64Array | None = None  # (8, 8): a JPEG's quantisation of luma, as it is stored
 
 
 def encoding(file: IO[bytes]) -> Encoding:

@@ -18,12 +18,12 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
-from cbir.jit import Array
+from cbir.arrays import AnyArray, Int64Array, UInt8Array
 
 Read = Callable[[int, int], memoryview]  # from one byte of a file up to another
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+def write_arrays(path: Path, arrays: Mapping[str, AnyArray]) -> None:
     path.touch()
     mode = path.stat().st_mode  # the library's file would be private, whatever the umask
     try:
@@ -48,7 +48,7 @@ class Arrays:
 
     def __init__(self, read: Read, mapped: bool) -> None:
         self._read, self._mapped = read, mapped
-        self._whole: dict[str, Array] = {}
+        self._whole: dict[str, AnyArray] = {}
         data = 8 + int.from_bytes(bytes(read(0, 8)), "little")
         self._entries = {
             name: _Entry(_dtype(entry["dtype"]), entry["shape"], data + entry["data_offsets"][0])
@@ -61,18 +61,18 @@ class Arrays:
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
 
-    def __getitem__(self, name: str) -> Array:
+    def __getitem__(self, name: str) -> AnyArray:
         if name not in self._whole:
             self._whole[name] = self._fetch(name, 0, self._entries[name].shape[0])
         return self._whole[name]
 
-    def rows(self, name: str, start: int, stop: int) -> Array:
+    def rows(self, name: str, start: int, stop: int) -> AnyArray:
         """Some rows of an array, without fetching or checking the rest."""
         if self._mapped or name in self._whole:
             return self[name][start:stop]
         return self._fetch(name, int(start), int(stop))
 
-    def _fetch(self, name: str, start: int, stop: int) -> Array:
+    def _fetch(self, name: str, start: int, stop: int) -> AnyArray:
         entry = self._entries[name]
         stop = min(stop, entry.shape[0])
         start = min(start, stop)
@@ -87,12 +87,12 @@ def _dtype(kind: str) -> np.dtype[Any]:
     return np.dtype(bool if kind == "BOOL" else f"<{kind[0].lower()}{int(kind[1:]) // 8}")
 
 
-def ragged(rows: list[bytes]) -> tuple[Array, Array]:
+def ragged(rows: list[bytes]) -> tuple[Int64Array, UInt8Array]:
     """Byte strings as where each starts, and all their bytes."""
     return starts_of([len(row) for row in rows]), np.frombuffer(b"".join(rows), np.uint8)
 
 
-def starts_of(lengths: list[int] | Array) -> Array:
+def starts_of(lengths: list[int] | AnyArray) -> Int64Array:
     """Where each of some consecutive runs starts, and where the last ends."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import AnyArray, BoolArray, Float32Array, UInt8Array
 from cbir.spatial.copies.changes import CELL, Differences
 
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -41,7 +41,7 @@ class Additions(NamedTuple):
     rewritten: bool
 
 
-def additions(one: Array, other: Array, found: Differences) -> Additions:
+def additions(one: UInt8Array, other: UInt8Array, found: Differences) -> Additions:
     """What the differences between two luma planes amount to."""
     joined = cv2.dilate(found.cells.astype(np.uint8), _NEIGHBOURS)
     count, labels, boxes, _ = cv2.connectedComponentsWithStats(joined)
@@ -67,27 +67,29 @@ def additions(one: Array, other: Array, found: Differences) -> Additions:
     return Additions((gained[0], gained[1]), (filled_in or is_a_stroke) and is_page(one))
 
 
-def is_page(luma: Array) -> bool:
+def is_page(luma: UInt8Array) -> bool:
     """Whether most of it is one ground, as with a form, a chart or a logo."""
     return _share_of_one_tone(luma[::4, ::4], READING.same_tone) >= READING.plain
 
 
-def _is_drawn(luma: Array) -> bool:
+def _is_drawn(luma: UInt8Array) -> bool:
     return bool(np.mean(_edges(luma) <= 1) >= READING.flat)
 
 
-def _share_of_one_tone(values: Array, within: float) -> float:
+def _share_of_one_tone(values: UInt8Array, within: float) -> float:
     return float(np.mean(np.abs(values - np.median(values)) <= within))
 
 
-def _edges(plane: Array) -> Array:
+def _edges(plane: AnyArray) -> AnyArray:
     return cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, _NEIGHBOURS)
 
 
 class _Change:
     """One change, which lies in `region` of a window on each picture."""
 
-    def __init__(self, pair: tuple[Array, Array], difference: Array, region: Array) -> None:
+    def __init__(
+        self, pair: tuple[UInt8Array, UInt8Array], difference: Float32Array, region: BoolArray
+    ) -> None:
         self._pair, self._difference, self._region = pair, difference, region
         self._edges = [_edges(plane) for plane in pair]
         self._strength = float(np.abs(difference).max())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import AnyArray, Float32Array, UInt8Array
 
 _BLOCK = 16  # pixels
 _AGREES = 0.8  # the correlation of a block's detail
@@ -23,17 +23,19 @@ _LEAST_GRAIN = 0.5  # variance in grey levels; rounding and compression leave le
 class Moments(NamedTuple):
     """Of two pictures' detail, for each block that both cover."""
 
-    one: Array  # variance
-    other: Array
-    shared: Array  # covariance
+    one: Float32Array  # variance
+    other: Float32Array
+    shared: Float32Array  # covariance
 
 
-def moments(one: Array, other: Array, inside: Array, block: int = _BLOCK) -> Moments:
+def moments(
+    one: Float32Array, other: Float32Array, inside: UInt8Array, block: int = _BLOCK
+) -> Moments:
     """`one` and `other` are float32, and zero on average."""
     block = min(block, *inside.shape)
     rows, columns = (side // block for side in inside.shape)
 
-    def means(values: Array) -> Array:
+    def means(values: AnyArray) -> AnyArray:
         whole_blocks = values[: rows * block, : columns * block]
         return cv2.resize(whole_blocks, (columns, rows), interpolation=cv2.INTER_AREA)
 
@@ -42,11 +44,11 @@ def moments(one: Array, other: Array, inside: Array, block: int = _BLOCK) -> Mom
     return Moments(*(means(a * b)[covered] for a, b in ((one, one), (other, other), (one, other))))
 
 
-def detail(grey: Array, sigma: float = 1) -> Array:
+def detail(grey: UInt8Array, sigma: float = 1) -> Float32Array:
     """What is left between a blur of `sigma` and a much wider one."""
     fine = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), sigma) if sigma else grey
     side = 2 * round(2 + sigma) + 1
-    band: Array = fine - cv2.blur(fine.astype(np.float32, copy=False), (side, side))
+    band: Float32Array = fine - cv2.blur(fine.astype(np.float32, copy=False), (side, side))
     return band
 
 
@@ -71,13 +73,13 @@ def edges_coincide(found: Moments) -> bool:
     return bool(np.median(correlation) >= _COINCIDES or np.median(unshared) <= _COMPRESSION)
 
 
-def detail_kept(ours: Array, theirs: Array) -> float:
+def detail_kept(ours: UInt8Array, theirs: UInt8Array) -> float:
     """The share of one grey picture's finest detail that another has too."""
     own, their_own = detail(ours, 0), detail(theirs, 0)
     return float(np.vdot(own, their_own) / (np.vdot(own, own) + 1e-6))
 
 
-def shared_grain(one: Array, other: Array, inside: Array) -> float:
+def shared_grain(one: UInt8Array, other: UInt8Array, inside: UInt8Array) -> float:
     """In the smoothest parts, the share of the fainter grain that the other picture has too.
 
     Compression takes grain away and an edit may add some, but a copy never has only its own.

@@ -10,7 +10,14 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from cbir.jit import Array
+from cbir.arrays import (
+    AnyArray,
+    BoolArray,
+    Float32Array,
+    FloatArray,
+    Int64Array,
+    UInt8Array,
+)
 from cbir.spatial.copies.outlines import CORNERS, MOST_SKEW, moved, nested, skew
 
 _COARSEST = 128  # pixels along the longer side, at which a rough transform is a pixel or so out
@@ -27,11 +34,13 @@ Codec = Literal["lossless", "palette", "jpeg", "other lossy"]
 
 
 class Raster(NamedTuple):
-    pixels: Array  # (height, width) or (height, width, 3) uint8, upright, and perhaps reduced
+    pixels: UInt8Array  # (height, width) or (height, width, 3), upright, and perhaps reduced
     size: tuple[int, int]  # the picture's full width and height
     first_block: tuple[int, int] = (0, 0)  # where a JPEG's blocks would start, once it is upright
     codec: Codec = "lossless"
-    steps: Array | None = None  # (8, 8): those with which a JPEG's header says its luma was rounded
+    steps: Int64Array | None = (
+        None  # (8, 8): those with which a JPEG's header says its luma was rounded
+    )
 
     @property
     def is_reduced(self) -> bool:
@@ -41,7 +50,7 @@ class Raster(NamedTuple):
         return self._replace(pixels=grey(self.pixels))
 
     @property
-    def to_pixels(self) -> Array:
+    def to_pixels(self) -> FloatArray:
         """From units of the longer side to indices of `pixels`."""
         across, down = np.divide(self.pixels.shape[1::-1], self.size) * max(self.size)
         return np.array([[across, 0, -0.5], [0, down, -0.5], [0, 0, 1]])
@@ -50,26 +59,28 @@ class Raster(NamedTuple):
 class Aligned(NamedTuple):
     """What two pictures share, in the pixels of the one that shows it smaller."""
 
-    one: Array
-    other: Array
-    inside: Array  # (height, width) uint8: 1 where both have pixels
-    transform: Array  # from the one to the other
+    one: UInt8Array
+    other: UInt8Array
+    inside: UInt8Array  # (height, width): 1 where both have pixels
+    transform: FloatArray  # from the one to the other
 
 
-def in_pixels(one: Raster, other: Raster, transform: Array) -> Array:
-    result: Array = other.to_pixels @ transform @ np.linalg.inv(one.to_pixels)
+def in_pixels(one: Raster, other: Raster, transform: FloatArray) -> FloatArray:
+    result: FloatArray = other.to_pixels @ transform @ np.linalg.inv(one.to_pixels)
     return result
 
 
-def zoom(transform: Array) -> float:
+def zoom(transform: FloatArray) -> float:
     return float(abs(np.linalg.det(transform[:2, :2])) ** 0.5)
 
 
-def grey(pixels: Array) -> Array:
-    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+def grey(pixels: UInt8Array) -> UInt8Array:
+    return np.asarray(
+        pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), np.uint8
+    )
 
 
-def align(one: Raster, other: Raster, rough: Array) -> Aligned | None:
+def align(one: Raster, other: Raster, rough: FloatArray) -> Aligned | None:
     """None unless one picture lies within the other, with no skew."""
     if zoom(in_pixels(one, other, rough)) >= 1:
         return _align(one, other, rough)
@@ -77,7 +88,7 @@ def align(one: Raster, other: Raster, rough: Array) -> Aligned | None:
     return back and Aligned(back.other, back.one, back.inside, np.linalg.inv(back.transform))
 
 
-def _align(fixed: Raster, moving: Raster, rough: Array) -> Aligned | None:
+def _align(fixed: Raster, moving: Raster, rough: FloatArray) -> Aligned | None:
     moving = at_scale_of(fixed, moving, rough)
     warp = _refined(grey(fixed.pixels), grey(moving.pixels), in_pixels(fixed, moving, rough))
     if warp is None:
@@ -94,24 +105,29 @@ def _align(fixed: Raster, moving: Raster, rough: Array) -> Aligned | None:
     if not _is_whole(warp):  # resampling mixes a rim with whatever lay beyond it
         inside = cv2.erode(inside, np.ones((5, 5), np.uint8), borderValue=0)
     window = fixed.pixels[top:bottom, left:right]
-    return Aligned(window, warped(moving.pixels, warp, size), inside, transform)
+    return Aligned(
+        window, warped(moving.pixels, warp, size), np.asarray(inside, np.uint8), transform
+    )
 
 
-def translation(x: float, y: float) -> Array:
+def translation(x: float, y: float) -> FloatArray:
     return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], float)
 
 
-def warped(pixels: Array, warp: Array, size: tuple[int, int]) -> Array:
+def warped(pixels: UInt8Array, warp: FloatArray, size: tuple[int, int]) -> UInt8Array:
     """A picture of `size`, each of whose pixels is taken from where `warp` puts it in `pixels`."""
     flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_NEAREST if _is_whole(warp) else cv2.INTER_CUBIC)
-    return cv2.warpAffine(pixels, warp[:2], size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(
+        cv2.warpAffine(pixels, warp[:2], size, flags=flags, borderMode=cv2.BORDER_REPLICATE),
+        np.uint8,
+    )
 
 
-def _is_whole(warp: Array) -> bool:
+def _is_whole(warp: FloatArray) -> bool:
     return bool(np.abs(warp - warp.round()).max() < 1e-6)
 
 
-def at_scale_of(fixed: Raster, moving: Raster, rough: Array) -> Raster:
+def at_scale_of(fixed: Raster, moving: Raster, rough: FloatArray) -> Raster:
     """If the two have one outline, the result has exactly the pixels of `fixed`."""
     ours, theirs = np.array(fixed.pixels.shape[1::-1]), np.array(moving.pixels.shape[1::-1])
     linear = in_pixels(fixed, moving, rough)[:2, :2]
@@ -128,25 +144,25 @@ def at_scale_of(fixed: Raster, moving: Raster, rough: Array) -> Raster:
     return Raster(np.asarray(resized), moving.size)
 
 
-def outline(pixels: Array) -> Array:
+def outline(pixels: UInt8Array) -> FloatArray:
     """Its corners, (2, 4), as indices."""
-    corners: Array = CORNERS * np.array(pixels.shape[1::-1])[:, None] - 0.5
+    corners: FloatArray = CORNERS * np.array(pixels.shape[1::-1])[:, None] - 0.5
     return corners
 
 
-def _shared_box(fixed: Array, moving: Array, warp: Array) -> list[int]:
+def _shared_box(fixed: UInt8Array, moving: UInt8Array, warp: FloatArray) -> list[int]:
     """x1, y1, x2, y2 of the part of `fixed` that `moving` covers."""
     corners = moved(np.linalg.inv(warp), outline(moving)) + 0.5
     box = np.array([corners.min(axis=1), corners.max(axis=1)]).round()
     return list(box.clip(0, fixed.shape[1::-1]).astype(int).ravel().tolist())
 
 
-def _refined(fixed: Array, moving: Array, warp: Array) -> Array | None:
+def _refined(fixed: UInt8Array, moving: UInt8Array, warp: FloatArray) -> FloatArray | None:
     """`warp`, from the pixels of `fixed` to those of `moving`, made exact."""
     left, top, right, bottom = _shared_box(fixed, moving, warp)
     if min(right - left, bottom - top) < LEAST_SIDE:
         return None
-    levels = [(fixed[top:bottom, left:right], moving)]
+    levels: list[tuple[AnyArray, AnyArray]] = [(fixed[top:bottom, left:right], moving)]
     while max(levels[-1][0].shape) > _COARSEST and min(levels[-1][0].shape) >= 4 * LEAST_SIDE:
         levels.append((cv2.pyrDown(levels[-1][0]), cv2.pyrDown(levels[-1][1])))
     start = warp = warp @ translation(left, top)
@@ -166,11 +182,11 @@ def _refined(fixed: Array, moving: Array, warp: Array) -> Array | None:
         if near and finest.misfit(whole) <= 1.1 * finest.misfit(warp) + 0.05:
             warp = whole
             break
-    result: Array = warp @ translation(-left, -top)
+    result: FloatArray = warp @ translation(-left, -top)
     return result
 
 
-def _on_whole_pixels(warp: Array, corners: Array) -> Array:
+def _on_whole_pixels(warp: FloatArray, corners: FloatArray) -> FloatArray:
     whole, centre = warp.round(), corners.mean(axis=1, keepdims=True)
     whole[:2, 2:] = (moved(warp, centre) - whole[:2, :2] @ centre).round()
     return whole
@@ -179,18 +195,18 @@ def _on_whole_pixels(warp: Array, corners: Array) -> Array:
 class _Edges:
     """A sample of the edge pixels of one picture, to be found in another."""
 
-    def __init__(self, fixed: Array, moving: Array) -> None:
-        fixed = cv2.GaussianBlur(fixed, (5, 5), 1)
+    def __init__(self, fixed: UInt8Array, moving: UInt8Array) -> None:
+        fixed = np.asarray(cv2.GaussianBlur(fixed, (5, 5), 1), np.uint8)
         self._moving = cv2.GaussianBlur(moving, (5, 5), 1).astype(np.float32)
         height, width = fixed.shape
         step = max(1, int((fixed.size / _SAMPLES) ** 0.5))
 
-        def sampled(dx: int, dy: int) -> Array:
+        def sampled(dx: int, dy: int) -> Float32Array:
             part = fixed[2 + dy : height - 2 + dy : step, 2 + dx : width - 2 + dx : step]
             return part.astype(np.float32)
 
         across, down = (sampled(1, 0) - sampled(-1, 0)) / 2, (sampled(0, 1) - sampled(0, -1)) / 2
-        chosen = _steepest(cv2.magnitude(across, down))
+        chosen = _steepest(np.asarray(cv2.magnitude(across, down), np.float32))
         rows, columns = np.divmod(chosen, across.shape[1])
         self._points = np.array([columns, rows]) * step + 2.0
         self._values = sampled(0, 0).ravel()[chosen]
@@ -202,21 +218,21 @@ class _Edges:
         # Steep edges are weighted down, or a caption would outvote a faint picture.
         self._weights = 1 / (slope + slope.mean() + 0.1)
 
-    def _found(self, warp: Array) -> tuple[Array, Array]:
+    def _found(self, warp: FloatArray) -> tuple[Float32Array, BoolArray]:
         """The other picture's values at the edges, and a flag for those that lie within it."""
         x, y = moved(warp, self._points).astype(np.float32)
         values = cv2.remap(self._moving, x[None], y[None], cv2.INTER_LINEAR)[0]
         height, width = self._moving.shape
         return values, (x >= 1) & (y >= 1) & (x <= width - 2) & (y <= height - 2)
 
-    def misfit(self, warp: Array) -> float:
+    def misfit(self, warp: FloatArray) -> float:
         """The typical difference at the edges, once brightness and contrast are matched."""
         values, within = self._found(warp)
         tones = np.array([values, np.ones(len(values))])
         errors = robust_fit(tones, self._values, within, self._values - values)[1]
         return float(np.abs(errors).clip(max=_GROSS).mean())
 
-    def fit(self, warp: Array) -> Array:
+    def fit(self, warp: FloatArray) -> FloatArray:
         terms = np.vstack([self._motion, np.ones((2, len(self._values)))])
         brightness = np.array([128.0, 0])  # the coefficients of the last two terms
         for _ in range(_STEPS):
@@ -232,7 +248,7 @@ class _Edges:
         return warp
 
 
-def _steepest(slopes: Array) -> Array:
+def _steepest(slopes: Float32Array) -> Int64Array:
     """Flat indices of edges all over a picture, so that a caption has no more than its share."""
     group = _GROUP if slopes.size > _SAMPLES / 4 and min(slopes.shape) >= _GROUP else 1
     rows, columns = (side // group for side in slopes.shape)
@@ -240,13 +256,17 @@ def _steepest(slopes: Array) -> Array:
     groups = indices.reshape(rows, group, columns, group).swapaxes(1, 2).reshape(rows * columns, -1)
     best = groups[np.arange(len(groups)), slopes.ravel()[groups].argmax(axis=1)]
     steepness = slopes.ravel()[best]
-    chosen: Array = best[steepness >= min(_FLAT, steepness.mean())]
+    chosen: Int64Array = best[steepness >= min(_FLAT, steepness.mean())]
     return chosen
 
 
 def robust_fit(
-    terms: Array, targets: Array, weights: Array, errors: Array, ridge: float = 1e-6
-) -> tuple[Array, Array]:
+    terms: FloatArray,
+    targets: FloatArray,
+    weights: AnyArray,
+    errors: FloatArray,
+    ridge: float = 1e-6,
+) -> tuple[FloatArray, FloatArray]:
     """Coefficients for `terms`, (k, n), that give most `targets`, (n,); and the weighted errors.
 
     `errors` are those of a first guess.

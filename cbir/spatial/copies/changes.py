@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import AnyArray, BoolArray, Float32Array, FloatArray, UInt8Array
 from cbir.spatial.copies.alignment import robust_fit
 
 CELL = 8  # pixels: a block of JPEG
@@ -40,33 +40,37 @@ COLOUR = Tolerance(floor=5, times_usual=3, of_contrast=0.25, most_usual=8)  # ke
 
 
 class Differences(NamedTuple):
-    luma: Array  # (height, width) float32, a little blurred
-    cells: Array  # (rows, columns) bool: where luma has changed
+    luma: Float32Array  # (height, width), a little blurred
+    cells: BoolArray  # (rows, columns): where luma has changed
     usual: float  # the usual difference in cells of high contrast, in levels
 
 
-def _smooth(plane: Array) -> Array:
-    return cv2.GaussianBlur(plane, (5, 5), 1)
+def _smooth(plane: AnyArray) -> Float32Array:
+    return np.asarray(cv2.GaussianBlur(plane, (5, 5), 1), np.float32)
 
 
-def _quartered(plane: Array) -> Array:
+def _quartered(plane: AnyArray) -> AnyArray:
     return cv2.pyrDown(cv2.pyrDown(plane))
 
 
-def _peaks(plane: Array, cell: int) -> Array:
+def _peaks(plane: AnyArray, cell: int) -> AnyArray:
     """The greatest value in each cell."""
     return cv2.dilate(plane, np.ones((cell, cell), np.uint8), anchor=(0, 0))[::cell, ::cell]
 
 
-def _contrast(plane: Array, cell: int) -> Array:
+def _contrast(plane: AnyArray, cell: int) -> UInt8Array:
     """The range of each cell with its neighbours, which is as far as JPEG's ringing spreads."""
     high, low = _peaks(plane, cell), 255 - _peaks(255 - plane, cell)
-    return cv2.dilate(high, _NEIGHBOURS) - cv2.erode(low, _NEIGHBOURS)
+    return np.asarray(cv2.dilate(high, _NEIGHBOURS) - cv2.erode(low, _NEIGHBOURS), np.uint8)
 
 
 def _excess(
-    difference: Array, contrast: Array, cell: int, tolerance: Tolerance, least_usual: float = 0
-) -> tuple[Array, float]:
+    difference: Float32Array,
+    contrast: UInt8Array,
+    cell: int,
+    tolerance: Tolerance,
+    least_usual: float = 0,
+) -> tuple[FloatArray, float]:
     """Each cell's difference over what is tolerated there; and the usual difference."""
     peaks, classes = _peaks(np.abs(difference), cell), np.digitize(contrast, _CONTRASTS)
     usual = np.zeros(len(_CONTRASTS) + 1)
@@ -81,7 +85,7 @@ def _excess(
     return peaks / (allowed + tolerance.of_contrast * contrast), float(usual[-1])
 
 
-def _less_sharpness(difference: Array, mean: Array) -> Array:
+def _less_sharpness(difference: Float32Array, mean: Float32Array) -> Float32Array:
     """Without the part that comes of one picture being softer than the other, at two scales."""
     bands = [cv2.Laplacian(mean, cv2.CV_32F), mean - cv2.GaussianBlur(mean, (11, 11), 2)]
     step = max(1, int((mean.size / _SAMPLES) ** 0.5))
@@ -93,11 +97,18 @@ def _less_sharpness(difference: Array, mean: Array) -> Array:
     expected = cv2.addWeighted(bands[0], fine, bands[1], broad, 0, dst=bands[0])
     # Black and white cut a halo short, so anything from none of it to all of it is explained.
     low, high = np.minimum(expected, 0, out=bands[1]), np.maximum(expected, 0, out=expected)
-    return cv2.subtract(difference, cv2.min(cv2.max(difference, low, dst=low), high, dst=low))
+    return np.asarray(
+        cv2.subtract(difference, cv2.min(cv2.max(difference, low, dst=low), high, dst=low)),
+        np.float32,
+    )
 
 
 def differences(
-    one: Array, other: Array, inside: Array, is_page: bool = False, leniency: float = 1
+    one: UInt8Array,
+    other: UInt8Array,
+    inside: UInt8Array,
+    is_page: bool = False,
+    leniency: float = 1,
 ) -> Differences:
     """Between two uint8 luma planes."""
     difference = _smooth(cv2.subtract(other, one, dtype=cv2.CV_32F))
@@ -112,7 +123,7 @@ def differences(
     return Differences(luma, np.maximum(fine, broad) > leniency, usual)
 
 
-def colour_differs(one: Array, other: Array, inside: Array, usual: float) -> bool:
+def colour_differs(one: UInt8Array, other: UInt8Array, inside: UInt8Array, usual: float) -> bool:
     """Whether any part of two RGB pictures differs in colour. `usual` is the luma's difference."""
     ours, theirs = (
         cv2.split(cv2.cvtColor(_quartered(p), cv2.COLOR_RGB2YCrCb)) for p in (one, other)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import FloatArray, UInt8Array
 from cbir.spatial.copies import agreement, changes, tones
 from cbir.spatial.copies.additions import additions, is_page
 from cbir.spatial.copies.alignment import Aligned, Raster, align, grey
@@ -17,7 +17,7 @@ class Comparison(NamedTuple):
 
     first: Traits
     second: Traits
-    transform: Array
+    transform: FloatArray
     recoloured: bool
 
     def reversed(self) -> "Comparison":
@@ -53,11 +53,11 @@ class Comparison(NamedTuple):
 
 
 class Glance(NamedTuple):
-    transform: Array
+    transform: FloatArray
     distance: float  # from 0, for pictures with the same detail, to 1
 
 
-def glance(one: Raster, other: Raster, rough: Array) -> Glance | None:
+def glance(one: Raster, other: Raster, rough: FloatArray) -> Glance | None:
     """A quick look at two pictures, much reduced. None if they are plainly no copies."""
     aligned = align(one.greyed(), other.greyed(), rough)
     if aligned is None:
@@ -70,7 +70,7 @@ def glance(one: Raster, other: Raster, rough: Array) -> Glance | None:
     return Glance(aligned.transform, 1 - shared / max((own * their_own) ** 0.5, 1e-6))
 
 
-def compare(one: Raster, other: Raster, rough: Array) -> Comparison | None:
+def compare(one: Raster, other: Raster, rough: FloatArray) -> Comparison | None:
     """None unless two RGB pictures are copies. `rough` takes the one to the other, nearly."""
     aligned = align(one, other, rough)
     if aligned is None:
@@ -110,7 +110,7 @@ class _Edits(NamedTuple):
     paler: tuple[bool, bool]
 
 
-def _edits(aligned: Aligned, lumas: tuple[Array, Array]) -> _Edits | None:
+def _edits(aligned: Aligned, lumas: tuple[UInt8Array, UInt8Array]) -> _Edits | None:
     """None if the two differ by more than edits."""
     one, other, inside, _ = aligned
     colours = tones.Tones.of(one, other, inside)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from cbir.arrays import Float32Array, FloatArray, Int64Array, UInt8Array
 from cbir.connectivity import components
-from cbir.jit import Array
 from cbir.spatial.copies.alignment import LEAST_SIDE
 from cbir.spatial.copies.outlines import SYMMETRIES
 
@@ -32,21 +32,20 @@ _WHITENING = np.hypot(_FREQUENCIES[:, None], _FREQUENCIES)  # a photo's spectrum
 class LookAlike(NamedTuple):
     one: int
     other: int
-    symmetry: Array  # of `outlines.SYMMETRIES`, the one that takes `one` to `other`
+    symmetry: FloatArray  # of `outlines.SYMMETRIES`, the one that takes `one` to `other`
 
 
-def fingerprint(grey: Array) -> Array:
+def fingerprint(grey: UInt8Array) -> Float32Array:
     """(SIDE, SIDE) float32 of unit length, for a uint8 picture; zeros if it is blank or tiny."""
     if np.ptp(grey) <= _BLANK or min(grey.shape) < LEAST_SIDE:
         return np.zeros((SIDE, SIDE), np.float32)
     small = cv2.resize(grey.astype(np.float32), (_SAMPLED, _SAMPLED), interpolation=cv2.INTER_AREA)
     spectrum = cv2.dct(small)[:SIDE, :SIDE] * _WHITENING
-    unit: Array = spectrum / max(float(np.linalg.norm(spectrum)), 1e-6)
-    return unit.astype(np.float32)
+    return np.asarray(spectrum / max(float(np.linalg.norm(spectrum)), 1e-6), np.float32)
 
 
 def look_alikes(
-    prints: Array, queries: Array, among: Array, least: float = _ALIKE
+    prints: Float32Array, queries: Int64Array, among: Int64Array, least: float = _ALIKE
 ) -> Iterator[LookAlike]:
     """For each of the rows `queries` of `prints`, its few nearest in the rows `among`."""
     usable = np.asarray(prints.any(axis=(1, 2)))
@@ -63,7 +62,9 @@ def look_alikes(
             yield LookAlike(int(queries[row]), int(others[row]), symmetry)
 
 
-def look_alikes_within(prints: Array, rows: Array, least: float = _ALIKE) -> Iterator[LookAlike]:
+def look_alikes_within(
+    prints: Float32Array, rows: Int64Array, least: float = _ALIKE
+) -> Iterator[LookAlike]:
     """Pairs among `rows` of `prints` that link every picture to all its look-alikes, by chains.
 
     Very many copies fall into clumps that are each other's nearest, so one picture of each large
@@ -78,7 +79,7 @@ def look_alikes_within(prints: Array, rows: Array, least: float = _ALIKE) -> Ite
         queries = rows[np.bincount(clumps)[clumps[rows]] > _NEIGHBOURS]
 
 
-def crowds(prints: Array, rows: Array) -> list[list[int]]:
+def crowds(prints: Float32Array, rows: Int64Array) -> list[list[int]]:
     """Sets of `rows` that are too alike and too many for `look_alikes` to find their copies."""
     ends = [pair[:2] for pair in look_alikes_within(prints, rows, _ALL_BUT_EQUAL)]
     members = defaultdict(list)
@@ -87,14 +88,14 @@ def crowds(prints: Array, rows: Array) -> list[list[int]]:
     return [crowd for crowd in members.values() if len(crowd) > _NEIGHBOURS + 1]
 
 
-def _magnitudes(prints: Array) -> Array:
+def _magnitudes(prints: Float32Array) -> Float32Array:
     """Vectors that no symmetry changes."""
     plain, swapped = np.abs(prints), np.abs(prints.transpose(0, 2, 1))
     vectors = np.triu(plain + swapped) + np.tril(np.abs(plain - swapped), -1)
     return np.ascontiguousarray(vectors.reshape(len(prints), -1))
 
 
-def nearest_rows(queries: Array, vectors: Array, count: int) -> Array:
+def nearest_rows(queries: Float32Array, vectors: Float32Array, count: int) -> Int64Array:
     """Rows of `vectors`, (queries, count), or -1. The search is approximate."""
     import faiss
 
@@ -104,11 +105,11 @@ def nearest_rows(queries: Array, vectors: Array, count: int) -> Array:
     index.nprobe = _CELLS_SEARCHED
     index.train(vectors)
     index.add(vectors)
-    rows: Array = index.search(queries, count)[1]
+    rows: Int64Array = index.search(queries, count)[1]
     return rows
 
 
-def _cosines(ones: Array, others: Array) -> Array:
+def _cosines(ones: Float32Array, others: Float32Array) -> Float32Array:
     """Between fingerprints, row by row, under each of `SYMMETRIES`: (n, 8)."""
     signs = np.array([np.ones(SIDE), (-1.0) ** _FREQUENCIES], np.float32)  # unflipped, flipped
     by_swap = [signs @ (ones * theirs) @ signs.T for theirs in (others, others.transpose(0, 2, 1))]

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import FloatArray, UInt8Array
 from cbir.spatial.copies.alignment import (
     Raster,
     at_scale_of,
@@ -22,7 +22,7 @@ _SEAM = 3  # a pasted picture's outline is so many times as steep as the lines b
 _SEAM_SAMPLES = 200
 
 
-def same_window(one: Raster, other: Raster, transform: Array) -> tuple[Array, Array]:
+def same_window(one: Raster, other: Raster, transform: FloatArray) -> tuple[UInt8Array, UInt8Array]:
     """Some of what two grey pictures share, in the pixels of `one`, starting at a JPEG block."""
     warp = in_pixels(one, other, transform)
     theirs = (moved(np.linalg.inv(warp), outline(other.pixels)) + 0.5).round()
@@ -38,7 +38,7 @@ def same_window(one: Raster, other: Raster, transform: Array) -> tuple[Array, Ar
     return ours, warped(source.pixels, warp, (ours.shape[1], ours.shape[0]))
 
 
-def finer_detail(ours: Array, factor: float) -> float:
+def finer_detail(ours: UInt8Array, factor: float) -> float:
     """The detail in a window that a picture `factor` times smaller cannot hold.
 
     It is given against the detail just below that picture's limit. An enlargement has little.
@@ -51,7 +51,7 @@ def finer_detail(ours: Array, factor: float) -> float:
     return float(beyond.mean() / (below.mean() + 1e-3)) if beyond.size and below.size else 0.0
 
 
-def sharpness(ours: Array, theirs: Array) -> float:
+def sharpness(ours: UInt8Array, theirs: UInt8Array) -> float:
     """The strength of a window's finest detail, as a multiple of that detail in another's."""
     height, width = (side // 2 * 2 for side in ours.shape)
     if min(height, width) < BLOCK:
@@ -64,7 +64,7 @@ def sharpness(ours: Array, theirs: Array) -> float:
     return float(own @ their_own / (their_own @ their_own + 1e-3))
 
 
-def is_surround(outer: Raster, inner: Raster, transform: Array) -> bool:
+def is_surround(outer: Raster, inner: Raster, transform: FloatArray) -> bool:
     """Whether what `outer` shows beyond `inner` was put round it, and is no part of the picture.
 
     A border or a collage meets the picture at a seam, on every side where it goes on; or is blank.
@@ -88,7 +88,7 @@ def is_surround(outer: Raster, inner: Raster, transform: Array) -> bool:
             )
     if sides and np.mean(sides) >= 0.5:
         return True
-    beyond: Array = np.ones(pixels.shape, np.uint8)
+    beyond: UInt8Array = np.ones(pixels.shape, np.uint8)
     cv2.fillConvexPoly(beyond, corners.round().astype(np.int32), 0)
-    beyond = cv2.erode(beyond, np.ones((5, 5), np.uint8))
+    beyond = np.asarray(cv2.erode(beyond, np.ones((5, 5), np.uint8)), np.uint8)
     return bool(beyond.any() and cv2.meanStdDev(pixels, mask=beyond)[1].item() < 1)

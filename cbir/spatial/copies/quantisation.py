@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import Float32Array, Int64Array, UInt8Array
 
 BLOCK = 8
 _STEPS = np.arange(3, 128)  # finer ones are lost in the rounding of pixels
@@ -31,7 +31,7 @@ _PHASES = (np.cos(2 * np.pi * _VALUES / _STEPS[:, None]) * _COUNTED).astype(np.f
 _LOWEST = np.array([(u, v) for u, v in np.ndindex(4, 4) if 0 < u + v < 4])
 
 
-def _basis() -> Array:
+def _basis() -> Float32Array:
     """(9, 64)."""
     waves = np.cos(np.outer(np.arange(4), np.arange(BLOCK) + 0.5) * np.pi / BLOCK)
     waves /= np.linalg.norm(waves, axis=1, keepdims=True)
@@ -52,14 +52,14 @@ class Compression(NamedTuple):
 _NOTHING_KEPT = Compression(1, 0, 0, False, 1)  # compression may have wiped a smooth picture
 
 
-def _blocks(window: Array) -> Array:
+def _blocks(window: UInt8Array) -> Float32Array:
     """(64, blocks) float32."""
     rows, columns = (side // BLOCK for side in window.shape)
     blocks = window[: rows * BLOCK, : columns * BLOCK].reshape(rows, BLOCK, columns, BLOCK)
     return blocks.transpose(1, 3, 0, 2).reshape(BLOCK**2, -1).astype(np.float32)
 
 
-def _steps(coefficients: Array) -> Array:
+def _steps(coefficients: Float32Array) -> Int64Array:
     """For each frequency, the coarsest step on whose multiples its values lie, or 0."""
     sizes = np.abs(coefficients).round().astype(int).clip(max=len(_VALUES))
     counts = np.array([np.bincount(row, minlength=len(_VALUES) + 1)[:-1] for row in sizes], "f4")
@@ -72,11 +72,11 @@ def _steps(coefficients: Array) -> Array:
     # The neighbours of a coarse step fit nearly as well as it does.
     fits[:, 1:] &= fit[:, 1:] >= fit[:, :-1]
     fits[:, :-1] &= fit[:, :-1] >= fit[:, 1:]
-    steps: Array = (fits * _STEPS).max(axis=1)
+    steps: Int64Array = (fits * _STEPS).max(axis=1)
     return steps if np.count_nonzero(steps) >= _LEAST_FREQUENCIES else np.zeros_like(steps)
 
 
-def compression(ours: Array, theirs: Array, stated: Array | None) -> Compression:
+def compression(ours: UInt8Array, theirs: UInt8Array, stated: Int64Array | None) -> Compression:
     """Of a grey window that starts at a block, given the other picture in the same pixels.
 
     `stated` is as `Raster.steps`. The pixels may show coarser ones, from an earlier saving.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import FloatArray
 from cbir.spatial.copies.comparison import Comparison
 
 _PATIENCE = 3  # failures, nearest first, after which a picture is taken for one of many alike
@@ -21,7 +21,7 @@ class Link(NamedTuple):
 
     one: int
     other: int
-    transform: Array
+    transform: FloatArray
 
 
 class CopySet(NamedTuple):
@@ -56,10 +56,12 @@ def gather(links: Sequence[Link], compare: Compare, rank: Rank) -> Iterator[Copy
         links = [link for link in links if settled.isdisjoint(link[:2])]
 
 
-def _joined(links: Sequence[Link], compare: Compare, rank: Rank) -> dict[int, dict[int, Array]]:
+def _joined(
+    links: Sequence[Link], compare: Compare, rank: Rank
+) -> dict[int, dict[int, FloatArray]]:
     """For each set's first picture, the transform from it to each member."""
     first_of = {picture: picture for link in links for picture in link[:2]}
-    sets = {picture: {picture: np.eye(3)} for picture in first_of}
+    sets: dict[int, dict[int, FloatArray]] = {picture: {picture: np.eye(3)} for picture in first_of}
     failures: Counter[int] = Counter()
     failed: set[frozenset[int]] = set()
     count = None

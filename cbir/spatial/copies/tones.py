@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import Float32Array, FloatArray, UInt8Array
 from cbir.spatial.copies.alignment import grey, robust_fit
 
 TO_YCC = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
@@ -21,19 +21,21 @@ _LEAST_CELL = 16  # pixels: JPEG keeps little more than the mean colour of such 
 class Tones(NamedTuple):
     """The colours of two pictures, cell by cell: (cells, 3) float, as luma and two chromas."""
 
-    one: Array
-    other: Array
+    one: FloatArray
+    other: FloatArray
 
     @classmethod
-    def of(cls, one: Array, other: Array, inside: Array) -> "Tones":
+    def of(cls, one: UInt8Array, other: UInt8Array, inside: UInt8Array) -> "Tones":
         """From RGB pictures."""
         side = min(inside.shape)
         step = max(side // _SIDE, min(_LEAST_CELL, side // 2))
         rows, columns = (side // step for side in inside.shape)
 
-        def cells(pixels: Array) -> Array:
+        def cells(pixels: UInt8Array) -> UInt8Array:
             whole_cells = pixels[: rows * step, : columns * step]
-            return cv2.resize(whole_cells, (columns, rows), interpolation=cv2.INTER_AREA)
+            return np.asarray(
+                cv2.resize(whole_cells, (columns, rows), interpolation=cv2.INTER_AREA), np.uint8
+            )
 
         covered = cells(inside * np.uint8(255)) > 250
         return cls(*(cells(pixels)[covered] @ TO_YCC.T for pixels in (one, other)))
@@ -46,7 +48,7 @@ class Tones(NamedTuple):
         """
         tail = ceil(_TAIL * len(self.one))
 
-        def medians(ranked_by: Array) -> Array:
+        def medians(ranked_by: FloatArray) -> FloatArray:
             moves = np.take_along_axis(self.other - self.one, ranked_by.argsort(axis=0), axis=0)
             return np.abs(
                 [np.median(part, axis=0) for part in (moves, moves[:tail], moves[-tail:])]
@@ -60,7 +62,7 @@ class Tones(NamedTuple):
         Grey and sepia have none.
         """
 
-        def spread(colours: Array) -> float:
+        def spread(colours: FloatArray) -> float:
             terms = np.vander(colours[:, 0] / 255, 4)
             chroma = colours[:, 1:]
             return float(np.abs(chroma - terms @ np.linalg.lstsq(terms, chroma)[0]).mean())
@@ -68,7 +70,9 @@ class Tones(NamedTuple):
         return spread(self.one), spread(self.other)
 
 
-def matched(one: Array, other: Array, inside: Array) -> tuple[Array, Array]:
+def matched(
+    one: UInt8Array, other: UInt8Array, inside: UInt8Array
+) -> tuple[UInt8Array, UInt8Array]:
     """The lumas of two RGB pictures, after giving one of them the other's tones.
 
     Grey can be had from colour, and a clipped highlight from a whole one, but not the reverse. So
@@ -76,7 +80,8 @@ def matched(one: Array, other: Array, inside: Array) -> tuple[Array, Array]:
     """
     step = max(1, int((inside.size / 1000) ** 0.5))
     covered = inside[::step, ::step] > 0
-    ours, theirs = (cv2.blur(p, (3, 3))[::step, ::step][covered][None] for p in (one, other))
+    blurred = (np.asarray(cv2.blur(pixels, (3, 3)), np.uint8) for pixels in (one, other))
+    ours, theirs = (pixels[::step, ::step][covered][None] for pixels in blurred)
     forth, back = _Curves.fitted(ours, theirs), _Curves.fitted(theirs, ours)
     if forth.error <= back.error:
         return forth.apply(one), grey(other)
@@ -86,15 +91,15 @@ def matched(one: Array, other: Array, inside: Array) -> tuple[Array, Array]:
 class _Curves(NamedTuple):
     """One picture's luma, as the sum of a curve on each of another's red, green, blue and luma."""
 
-    tables: Array  # (4, 256) float32
+    tables: Float32Array  # (4, 256)
     error: float  # as a share of that luma's spread
 
     @classmethod
-    def fitted(cls, source: Array, target: Array) -> "_Curves":
+    def fitted(cls, source: UInt8Array, target: UInt8Array) -> "_Curves":
         wanted = grey(target)[0].astype(float)
         ramps = [_RAMPS[:, plane[0]] for plane in _planes(source)]
         terms = np.vstack([*ramps, np.ones(len(wanted))])
-        errors = np.zeros(len(wanted))
+        errors: FloatArray = np.zeros(len(wanted))
         for _ in range(2):
             coefficients, errors = robust_fit(
                 terms, wanted, np.ones(len(wanted)), errors, _STIFFNESS
@@ -102,12 +107,12 @@ class _Curves(NamedTuple):
         tables = coefficients[:-1].reshape(4, -1) @ _RAMPS + coefficients[-1] / 4
         return cls(tables.astype(np.float32), float(np.abs(errors).mean() / (wanted.std() + 1)))
 
-    def apply(self, source: Array) -> Array:
+    def apply(self, source: UInt8Array) -> UInt8Array:
         total = np.zeros(source.shape[:2], np.float32)
         for plane, table in zip(_planes(source), self.tables, strict=True):
             total += cv2.LUT(plane, table)
-        return cv2.convertScaleAbs(total.clip(0, 255))
+        return np.asarray(cv2.convertScaleAbs(total.clip(0, 255)), np.uint8)
 
 
-def _planes(pixels: Array) -> list[Array]:
-    return [*cv2.split(pixels), grey(pixels)]
+def _planes(pixels: UInt8Array) -> list[UInt8Array]:
+    return [*np.moveaxis(pixels, -1, 0).copy(), grey(pixels)]

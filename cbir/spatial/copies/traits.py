@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import FloatArray
 from cbir.spatial.copies import agreement, provenance, quantisation
 from cbir.spatial.copies.alignment import Raster, zoom
 from cbir.spatial.copies.limits import LIMITS
@@ -44,7 +44,7 @@ class Traits(NamedTuple):
 class Side:
     """One of two aligned grey pictures, with the traces of its making."""
 
-    def __init__(self, ours: Raster, theirs: Raster, transform: Array) -> None:
+    def __init__(self, ours: Raster, theirs: Raster, transform: FloatArray) -> None:
         self._pair = ours, theirs, transform
         self._windows = provenance.same_window(ours, theirs, transform)
         self.scale = max(ours.size) / max(theirs.size) / zoom(transform)

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cbir.arrays import BoolArray, UInt16Array
 from cbir.graph.edges import Edges
 from cbir.graph.footprints import among_places, feature_places, places_at
-from cbir.jit import Array
 from cbir.storage.workspace.contents.records import read_record
 from cbir.storage.workspace.contents.shards import ShardReader
 from cbir.storage.workspace.outputs import Output
 from cbir.storage.workspace.store import Store
 
 
-def read_marks(store: Store, first_looks: Sequence[Output]) -> dict[int, Array]:
+def read_marks(store: Store, first_looks: Sequence[Output]) -> dict[int, UInt16Array]:
     """The images that are due a second look, each with the places of its stamps."""
     marks = {}
     for arrays in map(store.arrays, first_looks):
@@ -26,6 +26,6 @@ def read_marks(store: Store, first_looks: Sequence[Output]) -> dict[int, Array]:
     return marks
 
 
-def unmarked(reader: ShardReader, row: int, mark: Array) -> Array:
+def unmarked(reader: ShardReader, row: int, mark: UInt16Array) -> BoolArray:
     """Flag an image's features that are not at the places of its `mark`."""
     return ~among_places(feature_places(reader.view(row).frames), mark)

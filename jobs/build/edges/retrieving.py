@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import BoolArray, Float32Array, Int32Array
 from cbir.graph.near_copies import varied
-from cbir.jit import Array, frozen
+from cbir.jit import frozen
 from cbir.jobs.build.edges.marks import read_marks, unmarked
 from cbir.jobs.build.tasks import Task, unkeyed
 from cbir.storage.workspace.contents.directory import Directory
@@ -44,7 +45,8 @@ class InvertQueries(Task):
                 summed = reader.summed(row)
                 if self.first_looks:
                     own = reader.signed(row).words[unmarked(reader, row, marks[image])]
-                    summed = Signed(*(part[np.isin(summed.words, own)] for part in summed))
+                    kept = np.isin(summed.words, own)
+                    summed = Signed(summed.words[kept], summed.signatures[kept])
                 ids.append(image)
                 queries.append(asmk.within_budget(summed, idf, self.searched_images, self.postings))
         write_record(folder, asmk.invert(queries, idf), ids=np.array(ids, np.int32))
@@ -53,10 +55,10 @@ class InvertQueries(Task):
 class Candidates(NamedTuple):
     """For each of q queries, its best images within one segment. A score of 0 ends a row."""
 
-    queries: Array  # (q,) ids
-    found: Array  # (q, count) ids
-    scores: Array  # (q, count)
-    leading: Array  # (q, count): whether each leads its family of near-copies
+    queries: Int32Array  # (q,) ids
+    found: Int32Array  # (q, count) ids
+    scores: Float32Array  # (q, count)
+    leading: BoolArray  # (q, count): whether each leads its family of near-copies
 
 
 class FindCandidates(Task):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import Float32Array, UInt8Array
 from cbir.extractor.sift import PACKED_BYTES
-from cbir.jit import Array
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task
 from cbir.jobs.dividing import evenly, runs
@@ -78,7 +78,7 @@ class Draw(Task):
         return Drawn(len(sample))
 
 
-def head(store: Store, parts: Sequence[Output]) -> Array:
+def head(store: Store, parts: Sequence[Output]) -> UInt8Array:
     """A small, shuffled sample of the whole sample."""
     share = _HEAD / sum(part.summary_as(Drawn).rows for part in parts)
     wholes = (read_descriptors(store, part) for part in parts)
@@ -86,11 +86,11 @@ def head(store: Store, parts: Sequence[Output]) -> Array:
     return rows[np.random.default_rng(0).permutation(len(rows))]
 
 
-def lloyd_kmeans(points: Array, count: int) -> Array:
+def lloyd_kmeans(points: Float32Array, count: int) -> Float32Array:
     return kmeans(points, count, np.random.default_rng(0))[0]
 
 
-def mini_batch_kmeans(points: Array, count: int) -> Array:
+def mini_batch_kmeans(points: Float32Array, count: int) -> Float32Array:
     """At most `count` centres for shuffled float32 points.
 
     Each step needs the one before, so the fit runs within one task rather than across workers.

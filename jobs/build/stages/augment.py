@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from cbir.arrays import Float64Array
 from cbir.graph.edges import Adjacency, edge_number, inward_transforms
-from cbir.jit import Array
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task, unkeyed
 from cbir.jobs.dividing import runs
@@ -60,7 +60,7 @@ class FindGains(Task):
         placed = lru_cache(_IMAGES_HELD)(directory.placed)
 
         @lru_cache(_IMAGES_HELD)
-        def shape(image: int) -> Array:
+        def shape(image: int) -> Float64Array:
             size = directory.size(image)
             return np.asarray(np.divide(size, max(size)))
 

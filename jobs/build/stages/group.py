@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import BoolArray
 from cbir.graph.edges import Adjacency, Pairs
 from cbir.graph.footprints import footprints
-from cbir.jit import Array
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task, unkeyed
 from cbir.options import GroupOptions
@@ -24,7 +24,9 @@ def group(build: Build) -> None:
     roles.groups = build.run_one("group", task)
 
 
-def read_pairs(store: Store, edges: Sequence[Output], wanted: Callable[[Pairs], Array]) -> Pairs:
+def read_pairs(
+    store: Store, edges: Sequence[Output], wanted: Callable[[Pairs], BoolArray]
+) -> Pairs:
     parts = (read_record(store.arrays(output), Pairs) for output in edges)
     chosen = [[column[kept] for column in part] for part in parts for kept in [wanted(part)]]
     return Pairs(*map(np.concatenate, zip(*chosen, strict=True)))
@@ -47,8 +49,8 @@ class FindGroups(Task):
 
         options = self.options
 
-        def telling(pairs: Pairs) -> Array:
-            kept: Array = alive[pairs.ends[:, 0]] & alive[pairs.ends[:, 1]]
+        def telling(pairs: Pairs) -> BoolArray:
+            kept: BoolArray = alive[pairs.ends[:, 0]] & alive[pairs.ends[:, 1]]
             similar = (pairs.similarity >= options.similarity) | (pairs.doubtful > 0)
             kept &= similar | (pairs.survivors >= options.survivors)
             return kept

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import AnyArray, FloatArray, IntArray
 from cbir.jobs.search.query import Query
 from cbir.jobs.snapshot import Snapshot
 from cbir.ranking import Ranking, best, reranked
@@ -22,7 +22,9 @@ def rank_vectors(snapshot: Snapshot, query: Query, recipe: Recipe, count: int) -
     full = full_vectors([query.features.descriptors], snapshot.aggregator, options)
     vector = snapshot.reduction.apply(full, options.final_power)[0]
 
-    steps: list[tuple[int, Callable[[Array], Array]]] = [(recipe.rescore, lambda v: v @ vector)]
+    steps: list[tuple[int, Callable[[AnyArray], FloatArray]]] = [
+        (recipe.rescore, lambda v: v @ vector)
+    ]
     if recipe.method == "object-bank":
         steps += [(_BANK_SHORTLIST, lambda v: object_bank.similarities(vector, v, snapshot.bank))]
     if recipe.expand == "reciprocal":
@@ -32,7 +34,7 @@ def rank_vectors(snapshot: Snapshot, query: Query, recipe: Recipe, count: int) -
     ids, scores, decoded = pq.search(snapshot.faiss, vector, wanted)
     rows = dict(zip(ids.tolist(), range(len(ids)), strict=True))
 
-    def vectors(images: Array) -> Array:
+    def vectors(images: IntArray) -> FloatArray:
         if recipe.rescore:
             return snapshot.directory.vectors(images)
         return decoded[[rows[image] for image in images.tolist()]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import BoolArray, Float64Array, FloatArray
 from cbir.jobs.search.query import Query
 from cbir.jobs.snapshot import Snapshot
 from cbir.ranking import Ranking, best
@@ -59,7 +59,7 @@ def expand_discriminative(
     return best_of(_cosines(snapshot, vector, recipe), count, signed=True)
 
 
-def best_of(scores: Array, count: int, signed: bool = False) -> Ranking:
+def best_of(scores: FloatArray, count: int, signed: bool = False) -> Ranking:
     """The best of scores that are given for every id. Zero stands for no evidence."""
     ids = np.flatnonzero(scores)
     return best(ids, scores[ids], count, above=-np.inf if signed else 0)
@@ -69,9 +69,10 @@ def _vector(snapshot: Snapshot, query: Query) -> bow.WordVector:
     return bow.tf_idf(query.placed.words, snapshot.idf)
 
 
-def _cosines(snapshot: Snapshot, vector: bow.WordVector, recipe: Recipe) -> Array:
+def _cosines(snapshot: Snapshot, vector: bow.WordVector, recipe: Recipe) -> FloatArray:
     """Between `vector` and each id's word vector, augmented as the recipe says."""
     idf, alive = snapshot.idf, snapshot.directory.alive
+    scores: FloatArray
     if recipe.augment == "spatial":
         by_cell = np.zeros((len(alive), augmentation.CELLS), np.float32)
         for segment in snapshot.segments:
@@ -83,11 +84,13 @@ def _cosines(snapshot: Snapshot, vector: bow.WordVector, recipe: Recipe) -> Arra
             scores = augmentation.augmented(scores, snapshot.augmentation)
         else:
             scores *= snapshot.word_norms
-    cosines: Array = scores * alive * bow.inverse_length(vector.weights)
+    cosines: FloatArray = scores * alive * bow.inverse_length(vector.weights)
     return cosines
 
 
-def _phrase_scores(snapshot: Snapshot, query: Query, recipe: Recipe, chosen: Array) -> Array:
+def _phrase_scores(
+    snapshot: Snapshot, query: Query, recipe: Recipe, chosen: BoolArray
+) -> Float64Array:
     options, length = snapshot.options.phrases, recipe.phrase_length
     phrases = gvp.phrases(query.placed, snapshot.idf, options)
     scores = np.zeros(len(chosen))
@@ -95,7 +98,7 @@ def _phrase_scores(snapshot: Snapshot, query: Query, recipe: Recipe, chosen: Arr
         images = np.flatnonzero(chosen[segment.ids])
         found = gvp.score(segment.occurrences, phrases, images, length, options)
         scores[segment.ids[images]] = found * norms[images, length - 1]
-    normalised: Array = scores * gvp.inverse_roots(phrases, options)[length - 1]
+    normalised: Float64Array = scores * gvp.inverse_roots(phrases, options)[length - 1]
     return normalised
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from cbir.jit import Array
+from cbir.arrays import Float64Array, UInt8Array
 
 THUMBNAIL_SIDE = 256
 SHEET_MARK = "cbir contact sheet"  # the comment in a picture that we drew
@@ -24,7 +24,9 @@ class Picture:
     has_more_frames: bool = False
     is_sheet: bool = False
 
-    def grey(self, scale: float, window: tuple[float, ...] | None = None) -> tuple[Array, Array]:
+    def grey(
+        self, scale: float, window: tuple[float, ...] | None = None
+    ) -> tuple[UInt8Array, Float64Array]:
         """The picture, or a window on it, at about `scale`; and the window that this really shows.
 
         A window is x1, y1, x2, y2 in full-size pixels.
@@ -54,12 +56,15 @@ class Picture:
         return buffer.getvalue()
 
 
-def _resized(grey: Array, size: tuple[int, int]) -> Array:
+def _resized(grey: UInt8Array, size: tuple[int, int]) -> UInt8Array:
     if size[0] * size[1] > grey.size:
-        return cv2.resize(grey, size, interpolation=cv2.INTER_CUBIC)
+        return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_CUBIC), np.uint8)
     # Below a halving, the scale space's first blur hides what bilinear sampling aliases.
     slight = size[0] > 0.6 * grey.shape[1]
-    return cv2.resize(grey, size, interpolation=cv2.INTER_LINEAR if slight else cv2.INTER_AREA)
+    return np.asarray(
+        cv2.resize(grey, size, interpolation=cv2.INTER_LINEAR if slight else cv2.INTER_AREA),
+        np.uint8,
+    )
 
 
 def is_sheet(image: Image.Image) -> bool:

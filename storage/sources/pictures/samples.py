@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from cbir.jit import Array
+from cbir.arrays import AnyArray, Float64Array, FloatArray, IntArray, UInt8Array
 
 Model = Literal["L", "RGB", "CMYK", "LAB", "YCbCr"]
 _WITH_CHROMA = ("LAB", "YCbCr")  # two of their bands have grey halfway, so they are never stretched
@@ -27,11 +27,11 @@ class Levels(NamedTuple):
     low: float
     high: float
 
-    def apply(self, values: Array) -> Array:
+    def apply(self, values: AnyArray) -> UInt8Array:
         if values.dtype == np.uint8 and self == (0, 255):
             return values
         with np.errstate(all="ignore"):
-            scaled: Array = values.astype(np.result_type(values.dtype, np.float32))
+            scaled: FloatArray = values.astype(np.result_type(values.dtype, np.float32))
             scaled -= self.low
             scaled *= 255 / (self.high - self.low)
             scaled += 0.5
@@ -42,17 +42,17 @@ class Levels(NamedTuple):
 
 @dataclass(frozen=True)
 class Samples:
-    colour: Array  # (height, width, the model's bands), or (height, width, 1) with a palette
+    colour: AnyArray  # (height, width, the model's bands), or (height, width, 1) with a palette
     model: Model
-    alpha: Array | None = None  # (height, width)
+    alpha: IntArray | None = None  # (height, width)
     is_premultiplied: bool = False
     is_inverted: bool = False  # zero is white
-    palette: Array | None = None  # (entries, 3) uint8
+    palette: UInt8Array | None = None  # (entries, 3) uint8
     maximum: int | None = None  # of an unsigned sample, if the file allows less than the type
     no_data: float | None = None  # the value that marks a gap, as NaN does
 
     @classmethod
-    def of(cls, values: Array, maximum: int | None = None) -> "Samples":
+    def of(cls, values: AnyArray, maximum: int | None = None) -> "Samples":
         """From grey or RGB in the last axis, either of which may be followed by alpha."""
         values = np.atleast_3d(values)
         bands = values.shape[2]
@@ -75,7 +75,7 @@ class Samples:
         mode = colour.mode + ("a" if self.is_premultiplied else "A")
         return Image.merge(mode, [*colour.split(), alpha]).convert(mode.upper())
 
-    def _grey_or_rgb(self, values: Array) -> Image.Image:
+    def _grey_or_rgb(self, values: AnyArray) -> Image.Image:
         if self.palette is not None:
             return Image.fromarray(self.palette.take(values[..., 0], axis=0, mode="clip"))
         shown = np.ascontiguousarray(self._levels.apply(values))
@@ -116,7 +116,7 @@ class Samples:
     def _occurring(self) -> Levels:
         return _range_without_outliers(self._surveyed())
 
-    def _surveyed(self) -> Array:
+    def _surveyed(self) -> Float64Array:
         """An even spread of the values that are data."""
         width, height = self.size
         step = max(1, min(isqrt(width * height // _SURVEYED), width, height))
@@ -125,7 +125,7 @@ class Samples:
             is_data = np.isfinite(values)
             if self.no_data is not None:
                 is_data &= values != self.no_data
-        surveyed: Array = values[is_data].astype(np.float64)
+        surveyed: Float64Array = values[is_data].astype(np.float64)
         return surveyed
 
     @cached_property
@@ -137,7 +137,7 @@ class Samples:
         return Levels(0, float(np.fmax.reduce(self.alpha, axis=None)) or 1)
 
 
-def _range_without_outliers(values: Array) -> Levels:
+def _range_without_outliers(values: Float64Array) -> Levels:
     distinct = np.unique(values) if len(values) else np.zeros(1)
     if len(distinct) > _FEW_VALUES:
         # The very lowest and highest are often a fill, such as -9999, that no tag declares.

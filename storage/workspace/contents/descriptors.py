@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import UInt8Array
 from cbir.storage.workspace.outputs import Output
 from cbir.storage.workspace.store import Store
 
 _ARRAY = "descriptors.zarr"
 
 
-def write_descriptors(folder: Path, descriptors: Array) -> None:
+def write_descriptors(folder: Path, descriptors: UInt8Array) -> None:
     import zarr
 
     array = zarr.create_array(
@@ -25,7 +25,7 @@ def write_descriptors(folder: Path, descriptors: Array) -> None:
     array[:] = descriptors
 
 
-def read_descriptors(store: Store, output: Output) -> Array:
+def read_descriptors(store: Store, output: Output) -> UInt8Array:
     """The files come through the store, which notices a missing chunk; Zarr would give zeros."""
     import zarr
     from zarr.core.buffer import cpu

@@ -10,7 +10,7 @@ from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import Float32Array, Int32Array, Int64Array, IntArray
 from cbir.spatial.verification import View
 from cbir.storage.workspace.array_files import ragged, write_arrays
 from cbir.storage.workspace.contents.shards import Shard, ShardReader
@@ -99,7 +99,7 @@ class Directory:
     def covers(self, other: "Directory") -> bool:
         """Whether this has every name, picture and set of features that the other has."""
 
-        def held(directory: Directory) -> Array:
+        def held(directory: Directory) -> Int64Array:
             return np.flatnonzero(directory._arrays["homes"][:, 0] >= 0)
 
         def skipped(directory: Directory) -> set[str]:
@@ -135,7 +135,7 @@ class Directory:
     def placed(self, image: int) -> Placed:
         return self._ask(ShardReader.placed, image)
 
-    def words(self, image: int) -> Array:
+    def words(self, image: int) -> Int32Array:
         return self._ask(ShardReader.signed, image).words
 
     def size(self, image: int) -> tuple[int, int]:
@@ -153,7 +153,7 @@ class Directory:
     def thumbnail(self, image: int) -> bytes:
         return self._ask(ShardReader.thumbnail, image)
 
-    def vectors(self, images: Array) -> Array:
+    def vectors(self, images: IntArray) -> Float32Array:
         """The uncompressed vectors of some images: (n, dimensions) float32."""
         homes = map(self.home, images.tolist())
         return np.array([reader.vectors[row] for reader, row in homes], np.float32)

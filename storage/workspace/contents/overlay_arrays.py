@@ -1,14 +1,14 @@
 """The overlays that the graph stage stores beside the adjacency."""
 
+from cbir.arrays import AnyArray, BoolArray
 from cbir.graph.footprints import Places, places_in
 from cbir.graph.overlays import Overlay, Overlays
-from cbir.jit import Array
 from cbir.storage.workspace.array_files import Arrays
 from cbir.storage.workspace.contents.directory import Directory
 from cbir.storage.workspace.contents.records import prefixed, read_record
 
 
-def overlay_arrays(overlays: Overlays, resting: Array) -> dict[str, Array]:
+def overlay_arrays(overlays: Overlays, resting: BoolArray) -> dict[str, AnyArray]:
     """What `StoredOverlays` reads. `resting` flags the adjacency's edges."""
     more = {"overlays.own_features": overlays.own_features, "overlays.edges": resting}
     return prefixed("overlays.", overlays.features) | more
@@ -23,7 +23,7 @@ class StoredOverlays:
             self._overlays = Overlays(features, arrays["overlays.own_features"])
 
     @property
-    def edges(self) -> Array:
+    def edges(self) -> BoolArray:
         """Flags the adjacency's edges that rest on an overlay."""
         return self._arrays["overlays.edges"]
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import AnyArray
 from cbir.options import VladOptions
 from cbir.storage.workspace.array_files import Arrays, write_arrays
 from cbir.storage.workspace.outputs import Output
@@ -19,7 +19,7 @@ Record = TypeVar("Record")
 FAISS = "index.faiss"
 
 
-def write_record(folder: Path, record: Any = None, **more: Array) -> None:
+def write_record(folder: Path, record: Any = None, **more: AnyArray) -> None:
     """Store a named tuple's arrays, and any others beside them."""
     write_arrays(folder / ARRAYS, {**(record._asdict() if record else {}), **more})
 
@@ -28,12 +28,12 @@ def read_record(arrays: Arrays, kind: type[Record], prefix: str = "") -> Record:
     return kind(*(arrays[prefix + name] for name in kind._fields))  # type: ignore[attr-defined]
 
 
-def prefixed(prefix: str, record: Any) -> dict[str, Array]:
+def prefixed(prefix: str, record: Any) -> dict[str, AnyArray]:
     """A named tuple's arrays, named so that they can share a file with another's."""
     return {prefix + name: array for name, array in record._asdict().items()}
 
 
-def write_tree(folder: Path, tree: list[Level], record: Any = None, **more: Array) -> None:
+def write_tree(folder: Path, tree: list[Level], record: Any = None, **more: AnyArray) -> None:
     for depth, level in enumerate(tree):
         more |= prefixed(f"level{depth}.", level)
     write_record(folder, record, **more)

@@ -8,8 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbir.arrays import (
+    AnyArray,
+    BoolArray,
+    Float16Array,
+    Int32Array,
+    Int64Array,
+    IntArray,
+    UInt8Array,
+    UInt16Array,
+    UInt64Array,
+)
 from cbir.extractor.sift import PACKED_BYTES
-from cbir.jit import Array
 from cbir.spatial.verification import View
 from cbir.storage.workspace.array_files import Arrays, ragged, starts_of, write_arrays
 from cbir.storage.workspace.contents.descriptors import read_descriptors, write_descriptors
@@ -33,16 +43,16 @@ class Extracted(NamedTuple):
     working_size: tuple[int, int]
     orientation: int
     thumbnail: bytes
-    frames: Array
-    descriptors: Array
+    frames: UInt16Array
+    descriptors: UInt8Array
 
 
 class Encoded(NamedTuple):
     """One image, as encoding leaves it."""
 
-    words: Array  # (n, k) int32, nearest first
-    signatures: Array  # (n, 2) uint64, in the nearest word
-    repeated: Array  # from `cbir.vocabulary.signatures.repeated_words`
+    words: Int32Array  # (n, k), nearest first
+    signatures: UInt64Array  # (n, 2), in the nearest word
+    repeated: UInt64Array  # from `cbir.vocabulary.signatures.repeated_words`
 
 
 @dataclass(frozen=True)
@@ -79,14 +89,14 @@ def feature_count(*shards: Shard) -> int:
     return sum(sum(shard.contents.counts) for shard in shards)
 
 
-def _joined(parts: list[Array], dtype: type, width: int) -> Array:
+def _joined(parts: list[AnyArray], dtype: type, width: int) -> AnyArray:
     return np.concatenate([np.empty((0, width), dtype), *parts])
 
 
 def write_extracted(folder: Path, images: list[Extracted]) -> None:
     thumbnail_starts, thumbnails = ragged([image.thumbnail for image in images])
     checksums = b"".join(bytes.fromhex(image.checksum) for image in images)
-    arrays: dict[str, Array] = {
+    arrays: dict[str, IntArray] = {
         "ids": np.array([image.id for image in images], np.int32),
         "checksums": np.frombuffer(checksums, np.uint8).reshape(-1, 16),
         "sizes": np.array([(*i.size, *i.working_size) for i in images], np.int32).reshape(-1, 4),
@@ -150,25 +160,25 @@ class ShardReader:
         return list(self._features["sizes"][:, 2:].max(axis=1).astype(float).tolist())
 
     @cached_property
-    def descriptors(self) -> Array:
+    def descriptors(self) -> UInt8Array:
         """Of all the images, one after another."""
         return read_descriptors(self._store, self._shard.features)
 
     @cached_property
-    def vectors(self) -> Array:
+    def vectors(self) -> Float16Array:
         assert self._shard.vectors
         return self._store.arrays(self._shard.vectors)["vectors"]
 
     @property
-    def ids(self) -> Array:
+    def ids(self) -> Int32Array:
         return self._features["ids"]
 
     @property
-    def sizes(self) -> Array:
+    def sizes(self) -> Int32Array:
         return self._features["sizes"][:, :2]
 
     @property
-    def counts(self) -> Array:
+    def counts(self) -> Int64Array:
         return np.diff(self._features["starts"])
 
     def release(self) -> None:
@@ -208,7 +218,7 @@ class ShardReader:
         frames = self._features.rows("frames", *self._starts[row : row + 2])
         return View(frames, self.signed(row), self._sides[row])
 
-    def query_view(self, row: int, vocabulary: Vocabulary, kept: Array | slice = _ALL) -> View:
+    def query_view(self, row: int, vocabulary: Vocabulary, kept: BoolArray | slice = _ALL) -> View:
         """An image as a query: with all its words, which finds more edges than one would."""
         span, stored = self.span(row), self.view(row)
         points = vocabulary.projection.apply(self.descriptors[span][kept])
@@ -224,7 +234,7 @@ class ShardReader:
         span = self._words["repeated_starts"][row : row + 2]
         return restore_summed(self.signed(row), self._words.rows("repeated", *span))
 
-    def words(self, span: slice) -> Array:
+    def words(self, span: slice) -> Int32Array:
         """Some features' nearest words, (n, k)."""
         return np.column_stack([self._words["words"][span], self._words["next_words"][span]])
 

@@ -10,7 +10,7 @@ from typing import IO
 
 import numpy as np
 
-from cbir.jit import Array
+from cbir.arrays import AnyArray, UInt8Array, UInt16Array
 from cbir.storage.sources.pictures.errors import BadImageError, cut_short
 from cbir.storage.sources.pictures.raster import Layout, Raster, Request
 from cbir.storage.sources.pictures.samples import Samples
@@ -47,27 +47,27 @@ def read(file: IO[bytes], request: Request) -> Raster:
     return Raster(Samples.of(values, maximum), layout)
 
 
-def _shaped(values: Array, shape: tuple[int, ...]) -> Array:
+def _shaped(values: AnyArray, shape: tuple[int, ...]) -> AnyArray:
     if len(values) < prod(shape):
         raise cut_short()
     return values[: prod(shape)].reshape(shape)
 
 
-def _binary(body: memoryview, dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> Array:
+def _binary(body: memoryview, dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> AnyArray:
     return _shaped(np.frombuffer(body, dtype, len(body) // dtype.itemsize), shape)
 
 
-def _packed_bits(body: memoryview, width: int, height: int) -> Array:
+def _packed_bits(body: memoryview, width: int, height: int) -> UInt8Array:
     rows = _binary(body, np.dtype("u1"), (height, ceil(width / 8), 1))
     return np.unpackbits(rows, axis=1, count=width)
 
 
-def _written_bits(body: memoryview, shape: tuple[int, ...]) -> Array:
+def _written_bits(body: memoryview, shape: tuple[int, ...]) -> UInt8Array:
     digits = re.sub(rb"\s+|" + _COMMENT, b"", body)
     return _shaped(np.frombuffer(digits, np.uint8) - ord("0"), shape)
 
 
-def _written_numbers(body: memoryview, shape: tuple[int, ...]) -> Array:
+def _written_numbers(body: memoryview, shape: tuple[int, ...]) -> UInt16Array:
     words = re.finditer(rb"\S+", re.sub(_COMMENT, b"", body))
     numbers = (int(word[0]) for word in islice(words, prod(shape)))
     return _shaped(np.fromiter(numbers, np.uint16), shape)

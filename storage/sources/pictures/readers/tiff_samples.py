@@ -9,7 +9,7 @@ import imagecodecs
 import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffPage
 
-from cbir.jit import Array
+from cbir.arrays import AnyArray, UInt8Array
 from cbir.storage.sources.pictures import orientation
 from cbir.storage.sources.pictures.errors import MOST_PIXELS, BadImageError, cut_short, too_large
 from cbir.storage.sources.pictures.samples import Model, Samples
@@ -86,14 +86,14 @@ def _by_libtiff(directory: TiffPage, file: IO[bytes]) -> Samples:
     return Samples.of(stored[..., : 1 if is_grey else 3])
 
 
-def _by_tifffile(directory: TiffPage) -> Array:
+def _by_tifffile(directory: TiffPage) -> AnyArray:
     """(height, width, bands), of the first slice if it is a volume."""
     planes = directory.asarray(squeeze=False, maxworkers=1, buffersize=2**22)[:, 0]
-    values: Array = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
+    values: AnyArray = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
     return values
 
 
-def _interpreted(values: Array, directory: TiffPage) -> Samples:
+def _interpreted(values: AnyArray, directory: TiffPage) -> Samples:
     if values.dtype.kind == "c":
         values = np.abs(values)
     elif values.dtype.kind == "b":
@@ -145,7 +145,7 @@ def _is_inverted(directory: TiffPage, model: Model) -> bool:
     return is_ink or directory.photometric == PHOTOMETRIC.MINISWHITE
 
 
-def _palette(directory: TiffPage) -> Array:
+def _palette(directory: TiffPage) -> UInt8Array:
     """Its entries should have 16 bits, but some writers give eight."""
     entries = np.reshape(directory.tags["ColorMap"].value, (3, -1)).T
     return (entries >> 8 if entries.max() > 255 else entries).astype(np.uint8)
