@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from cbir.errors import UsageError
-from cbir.validation import Between, Checked, converted, one_of, option
+from cbir.option_fields import Between, Checked, converted, one_of, option
 
 STAGES = ("scan", "extract", "train", "encode", "index", "graph", "augment", "group")
 LEVELS = ("verified", "fine", "coarse")

@@ -82,7 +82,7 @@ def _search() -> None:
 
 
 # The longest first, each with a kernel whose being in the cache shows that it has been run.
-REHEARSALS: dict[Callable[[], None], Any] = {
+WARM_UPS: dict[Callable[[], None], Any] = {
     _extraction: affine_shape.adapt,
     _verification: affine_fit.best_affine,
     _words: near_copies._varied,
@@ -91,5 +91,5 @@ REHEARSALS: dict[Callable[[], None], Any] = {
 
 
 def outstanding() -> list[Callable[[], None]]:
-    """The rehearsals that this machine has not run yet."""
-    return [rehearse for rehearse, kernel in REHEARSALS.items() if awaits_caching(kernel)]
+    """The warm-ups that this machine has not run yet."""
+    return [warm_up for warm_up, kernel in WARM_UPS.items() if awaits_caching(kernel)]

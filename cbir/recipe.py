@@ -4,8 +4,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
 from cbir.errors import UsageError
+from cbir.option_fields import Between, converted, one_of, option
 from cbir.options import LONGEST_PHRASE
-from cbir.validation import Between, converted, one_of, option
 
 Method = Literal["asmk", "bow", "gvp", "fsf-gvp", "vlad", "object-bank"]
 Expansion = Literal["diffusion", "average", "discriminative", "reciprocal", "none"]

@@ -12,9 +12,9 @@ import cv2
 from cbir.coordinates import OriginalPixels
 from cbir.errors import CbirError, UsageError
 from cbir.jobs import browsing, scenes
-from cbir.jobs.search.examples import Source
 from cbir.jobs.search.pipeline import correspondences, search
 from cbir.jobs.search.query import Query
+from cbir.jobs.search.query_image import Source
 from cbir.jobs.search.results import Results
 from cbir.jobs.snapshot import Snapshot
 from cbir.recipe import How, Recipe

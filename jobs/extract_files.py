@@ -12,7 +12,7 @@ from cbir.options import ExtractOptions
 from cbir.storage import locations
 from cbir.storage.read_ahead import ahead
 from cbir.storage.remote import UnreachableError
-from cbir.storage.sources import formats, pictures
+from cbir.storage.sources import extensions, pictures
 from cbir.storage.sources.fetching import fetch
 from cbir.storage.sources.listing import locate
 from cbir.storage.workspace.contents.catalogue import Entry
@@ -76,7 +76,7 @@ def _decode(entry: Entry, file: IO[bytes], options: ExtractOptions) -> pictures.
     try:
         picture = pictures.decode(file, partial(extractor.working_scale, options=options))
     except pictures.NotAnImageError as error:
-        is_image = formats.is_named_as_image(locations.name_of(entry.path))
+        is_image = extensions.is_named_as_image(locations.name_of(entry.path))
         return Skip(Fault.BAD if is_image else Fault.NOT_AN_IMAGE, str(error))
     except pictures.BadImageError as error:
         return Skip(Fault.BAD, str(error))

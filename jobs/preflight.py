@@ -94,8 +94,8 @@ def _checked_client(
             if client or target is not None:
                 _check(connected, needed, progress)
             else:  # the workers share this machine's cache of kernels
-                rehearsals = [Piece(rehearse) for rehearse in precompilation.outstanding()]
-                Runner(lambda: nullcontext(connected), progress).map("compile", "parts", rehearsals)
+                warm_ups = [Piece(warm_up) for warm_up in precompilation.outstanding()]
+                Runner(lambda: nullcontext(connected), progress).map("compile", "parts", warm_ups)
             yield connected
     except ClusterError as error:
         raise CbirError(locations.redacted(str(error))) from error

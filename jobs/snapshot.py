@@ -11,21 +11,21 @@ from cbir import extractor
 from cbir.arrays import AnyArray, Float32Array, Float64Array
 from cbir.errors import CbirError, UsageError
 from cbir.graph.edges import Adjacency
+from cbir.option_fields import one_of
 from cbir.options import LEVELS, STAGES, Options
 from cbir.spatial.verification import Fit
 from cbir.storage.workspace import root_files
 from cbir.storage.workspace.array_files import Arrays
-from cbir.storage.workspace.contents.directory import Directory
-from cbir.storage.workspace.contents.overlay_arrays import StoredOverlays
-from cbir.storage.workspace.contents.records import (
+from cbir.storage.workspace.contents.array_records import (
     read_aggregator,
     read_faiss,
     read_record,
     read_vocabulary,
 )
+from cbir.storage.workspace.contents.directory import Directory
+from cbir.storage.workspace.contents.overlay_arrays import StoredOverlays
 from cbir.storage.workspace.integrity import changed_at
 from cbir.storage.workspace.store import ARRAYS, Store
-from cbir.validation import one_of
 from cbir.vectors.aggregation import Aggregator
 from cbir.vectors.pca import Reduction
 from cbir.vocabulary.tree import Vocabulary

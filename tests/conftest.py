@@ -15,9 +15,9 @@ from tests.helpers import write_scenes
 
 def pytest_configure(config):
     """On a fresh machine, or each process of each cluster would compile the same kernels."""
-    if not hasattr(config, "workerinput") and (rehearsals := precompilation.outstanding()):
+    if not hasattr(config, "workerinput") and (warm_ups := precompilation.outstanding()):
         with multiprocessing.get_context("spawn").Pool(min(4, CPU_COUNT)) as pool:
-            pool.map(operator.call, rehearsals, chunksize=1)
+            pool.map(operator.call, warm_ups, chunksize=1)
 
 
 @pytest.fixture(scope="session")

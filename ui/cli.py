@@ -62,8 +62,8 @@ def _duplicates_arguments(parser: argparse.ArgumentParser) -> None:
 def _recipe_arguments(parser: argparse.ArgumentParser) -> None:
     from dataclasses import fields
 
+    from cbir.option_fields import choices
     from cbir.recipe import Recipe
-    from cbir.validation import choices
 
     add = parser.add_argument_group("how to search").add_argument
     for field in fields(Recipe):

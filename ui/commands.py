@@ -40,8 +40,8 @@ def build(arguments: Namespace) -> int:
 
 def search(arguments: Namespace) -> int:
     from cbir.jobs.search.box import Box
-    from cbir.jobs.search.examples import name_of
     from cbir.jobs.search.query_csv import ListedQuery, read_queries
+    from cbir.jobs.search.query_image import name_of
 
     if arguments.top < 1:
         raise UsageError(f"--top must be 1 or more, not {arguments.top}.")

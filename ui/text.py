@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from cbir.jobs.messages import amount, left_out, printable, size
 from cbir.jobs.search.results import Hit, Results
+from cbir.option_fields import choices
 from cbir.options import DECLARED, Options
 from cbir.storage.workspace.contents.directory import Report
-from cbir.validation import choices
 
 if TYPE_CHECKING:
     from cbir.jobs.duplicates import DuplicateSet

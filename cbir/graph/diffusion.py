@@ -205,7 +205,7 @@ def _iterate(
 
 @kernel
 def _in_box(
-    graph: Adjacency, row: int, box: SideUnits, t: Float64Array, least: int, extent: Float64Array
+    graph: Adjacency, row: int, box: FloatArray, t: Float64Array, least: int, extent: Float64Array
 ) -> float:
     """How many of an edge's inliers lie in the box, which `t` takes to the edge's near end.
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from cbir.jobs.dividing import runs
+from cbir.jobs.chunking import runs
 from cbir.storage.workspace.contents.catalogue import Entry
 from cbir.storage.workspace.keys import digest
 from cbir.storage.workspace.root_files import Plan

@@ -10,7 +10,7 @@ from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task
 from cbir.options import VladOptions
 from cbir.storage.workspace.array_files import Arrays
-from cbir.storage.workspace.contents.records import read_aggregator, read_record, write_record
+from cbir.storage.workspace.contents.array_records import read_aggregator, read_record, write_record
 from cbir.storage.workspace.contents.shards import Shard, ShardReader, image_count
 from cbir.storage.workspace.outputs import Output
 from cbir.storage.workspace.store import Store

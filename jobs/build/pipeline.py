@@ -24,14 +24,14 @@ from cbir.jobs.collection import Collection
 from cbir.jobs.messages import amount, left_out
 from cbir.jobs.preflight import connector, listed
 from cbir.jobs.snapshot import Snapshot
+from cbir.option_fields import one_of
 from cbir.options import PRESETS, STAGES, Options, checked
 from cbir.storage import locations
 from cbir.storage.locations import Place
 from cbir.storage.remote import UnreachableError
 from cbir.storage.sources import tables
-from cbir.storage.workspace import lock, publishing, root_files as records
+from cbir.storage.workspace import lock, publishing, root_files
 from cbir.storage.workspace.store import DamageError, Store
-from cbir.validation import one_of
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -120,15 +120,15 @@ def build(
     store, reporter, started = Store(workspace), Progress(progress), time.monotonic()
     was_established = False
     try:
-        records.require_usable(store)
-        plan = records.read_plan(store)
+        root_files.require_usable(store)
+        plan = root_files.read_plan(store)
         Options().updated(plan.options if plan else {}).updated(settings)  # before anything is made
         listing = listed(images, had_images=plan is not None)
         connect = connector(client, cluster, workers, store, listing, reporter)
-        records.establish(store)
+        root_files.establish(store)
         was_established = True
         with lock.building(store) as confirm_hold, closing(Runner(connect, reporter)) as runner:
-            plan = records.read_plan(store) or records.Plan()
+            plan = root_files.read_plan(store) or root_files.Plan()
             chosen = Options().updated(plan.options).updated(settings)
             job = Build(
                 store=store,
@@ -169,7 +169,7 @@ def _run_stage(job: Build, name: str) -> None:
 def _publish(job: Build) -> None:
     job.confirm_hold()
     job.plan.published = True
-    manifest = records.Manifest(job.plan, extractor.VERSION, job.roles.by_name())
+    manifest = root_files.Manifest(job.plan, extractor.VERSION, job.roles.by_name())
     job.keep(*manifest.outputs.values())
     publishing.publish(job.store, manifest, list(job.kept.values()), job.done)
     job.save_plan()
@@ -196,7 +196,7 @@ def _failure(store: Store, error: Exception, was_established: bool) -> CbirError
 
 
 def _has_vanished(store: Store) -> bool:
-    return store.read(records.IDENTITY) is None
+    return store.read(root_files.IDENTITY) is None
 
 
 def _summarise(job: Build, last: str, seconds: float) -> None:

@@ -1,8 +1,8 @@
 """Finding copies of one picture, within a collection or between it and other images.
 
 `finding` runs the steps: `candidates`, then `screening` on thumbnails, then `judging` on the
-originals; `crowds` adds candidates among forms from one template.
-`removal` says what is safe to delete. Nothing is written or deleted.
+originals; `template_candidates` adds candidates among forms from one template.
+`removal_advice` says what is safe to delete. Nothing is written or deleted.
 """
 
 from cbir.jobs.duplicates.finding import duplicates

@@ -15,11 +15,11 @@ from cbir.cluster.progress import Progress
 from cbir.cluster.runner import Piece, Runner
 from cbir.connectivity import components
 from cbir.errors import CbirError
-from cbir.jobs.dividing import runs
-from cbir.jobs.duplicates import candidates, crowds, judging, screening
+from cbir.jobs.chunking import runs
+from cbir.jobs.duplicates import candidates, judging, screening, template_candidates
 from cbir.jobs.duplicates.candidates import Described
 from cbir.jobs.duplicates.judging import Verdicts
-from cbir.jobs.duplicates.removal import advise
+from cbir.jobs.duplicates.removal_advice import advise
 from cbir.jobs.duplicates.results import Duplicates
 from cbir.jobs.duplicates.subjects import Subject, indexed_subject, twins
 from cbir.jobs.preflight import connector, listed
@@ -170,7 +170,10 @@ class _Search:
         subjects = ({picture: self._subject(picture) for picture in crowd} for crowd in found)
         work = [
             self._piece(
-                len(crowd), crowds.likeliest_links, crowd, outsiders and outsiders & crowd.keys()
+                len(crowd),
+                template_candidates.likeliest_links,
+                crowd,
+                outsiders and outsiders & crowd.keys(),
             )
             for crowd in subjects
         ]

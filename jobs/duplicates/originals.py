@@ -10,7 +10,7 @@ from cbir.jobs.duplicates.subjects import File, Subject
 from cbir.spatial.copies.alignment import Raster
 from cbir.spatial.copies.quantisation import BLOCK
 from cbir.storage.sources import pictures
-from cbir.storage.sources.encodings import encoding
+from cbir.storage.sources.codec_info import encoding
 from cbir.storage.sources.fetching import fetch
 from cbir.storage.sources.links import Presence, presence
 from cbir.storage.workspace.integrity import checksum

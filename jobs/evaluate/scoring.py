@@ -9,8 +9,8 @@ from cbir.jobs.collection import Collection
 from cbir.jobs.evaluate.ground_truth import READERS, Case, Known
 from cbir.jobs.search.results import Results
 from cbir.metrics import average_precision, precision_and_recall
+from cbir.option_fields import one_of
 from cbir.storage import locations
-from cbir.validation import one_of
 
 _VIEWS = 4  # of each UKBench object
 

@@ -22,9 +22,9 @@ from cbir.jobs.snapshot import Snapshot
 from cbir.spatial.verification import Verifier
 from cbir.storage import locations
 from cbir.storage.saving import path_cell, replacing, spreadsheet, utf8
-from cbir.storage.sources import formats
+from cbir.storage.sources import extensions
 from cbir.storage.sources.listing import LINKS_MARK, locate
-from cbir.storage.workspace.contents.records import read_record
+from cbir.storage.workspace.contents.array_records import read_record
 from cbir.storage.workspace.keys import digest
 
 _IMAGE = {"image": pa.string(), "width": pa.int32(), "height": pa.int32(), "orientation": pa.int8()}
@@ -41,7 +41,7 @@ def _links(snapshot: Snapshot, kind: str = "links") -> Links:
 def _namer(snapshot: Snapshot, links: Path, notes: list[str]) -> Callable[[str], str]:
     """Names as COLMAP's lists can carry them. If any cannot be, all get links in a folder."""
     paths, root = snapshot.directory.ids, snapshot.images_root
-    if odd := [path for path in paths if formats.extension(path) in _NOT_FOR_COLMAP]:
+    if odd := [path for path in paths if extensions.extension(path) in _NOT_FOR_COLMAP]:
         notes.append(f"COLMAP may not read {amount(len(odd), 'image')}, such as {odd[0]!r}.")
     if not any(_UNFIT.search(path) or not path.isprintable() for path in paths):
         return str

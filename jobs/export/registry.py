@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 from cbir.errors import CbirError, UsageError
 from cbir.jobs.export import reconstruction
 from cbir.jobs.snapshot import Snapshot
+from cbir.option_fields import one_of
 from cbir.storage import locations
 from cbir.storage.saving import replacing, utf8
-from cbir.storage.workspace.contents.records import FAISS
-from cbir.validation import one_of
+from cbir.storage.workspace.contents.array_records import FAISS
 
 _ROWS = 50_000  # written at a time
 

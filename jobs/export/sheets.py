@@ -19,7 +19,7 @@ from PIL.PngImagePlugin import PngInfo
 from cbir.errors import CbirError, UsageError
 from cbir.jobs.messages import printable
 from cbir.jobs.scenes import Group
-from cbir.jobs.search.examples import Source, load
+from cbir.jobs.search.query_image import Source, load
 from cbir.jobs.search.results import Hit, Region, Results
 from cbir.jobs.snapshot import Snapshot
 from cbir.storage import locations

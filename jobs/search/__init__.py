@@ -1,7 +1,7 @@
 """Searching a collection.
 
-An example and a `box` become a `query`. The `pipeline` ranks by one of the `methods`, verifies the
-best and follows the graph, and gives `results`.
+A `query_image` and a `box` become a `query`. The `pipeline` ranks by one of the `methods`,
+verifies the best and follows the graph, and gives `results`.
 
 Its public names are listed in `__init__.pyi`, and loaded when first used.
 """

@@ -11,7 +11,7 @@ from cbir import extractor
 from cbir.coordinates import OriginalPixels, SideUnits, Size, WorkingImage
 from cbir.extractor.features import Features, mirrored, pack_frames, unpack_frames
 from cbir.jobs.browsing import Indexed
-from cbir.jobs.search import examples
+from cbir.jobs.search import query_image
 from cbir.jobs.search.box import Box
 from cbir.jobs.snapshot import Snapshot
 from cbir.options import ExtractOptions
@@ -35,10 +35,10 @@ class Query:
 
     @classmethod
     def of(
-        cls, snapshot: Snapshot, source: examples.Source, box: Sequence[float] | None
+        cls, snapshot: Snapshot, source: query_image.Source, box: Sequence[float] | None
     ) -> "Query":
-        name, wanted = examples.name_of(source), None if box is None else Box.checked(box)
-        found = examples.resolved(snapshot, source)
+        name, wanted = query_image.name_of(source), None if box is None else Box.checked(box)
+        found = query_image.resolved(snapshot, source)
         if isinstance(found, Indexed):
             size, working, features = _stored(snapshot, found)
         else:
@@ -100,7 +100,7 @@ class _Described(NamedTuple):
 
 
 def _extracted(
-    source: examples.Decodable, name: str, box: Box | None, options: ExtractOptions
+    source: query_image.Decodable, name: str, box: Box | None, options: ExtractOptions
 ) -> _Described:
     """Only the box and a margin are worked on, at a finer scale if the box is small."""
 
@@ -111,7 +111,7 @@ def _extracted(
         inside = box.within((width, height), name)
         return extractor.box_scale(inside.width, inside.height, whole, options)
 
-    picture = examples.decoded(source, name, scale_for, colour=False)
+    picture = query_image.decoded(source, name, scale_for, colour=False)
     scale = scale_for(*picture.size)
     window = box.grown(_MARGIN / scale).clipped(picture.size) if box else None
     grey, shown = picture.grey(scale, window)

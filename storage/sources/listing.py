@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from cbir.errors import CbirError
 from cbir.storage import locations, remote
 from cbir.storage.read_ahead import ahead
-from cbir.storage.sources import formats, tables
+from cbir.storage.sources import extensions, tables
 from cbir.storage.workspace.root_files import IDENTITY
 
 _SYSTEM_NAMES = {"@eadir", "#recycle", "#snapshot", "$recycle.bin", "__macosx", "lost+found"}
@@ -38,8 +38,8 @@ class Listing:
     columns: Columns = field(default_factory=dict)
 
     def add(self, path: str, stamp: Stamp) -> None:
-        if formats.is_never_an_image(name := locations.name_of(path)):
-            self.others[formats.extension(name)] += 1
+        if extensions.is_never_an_image(name := locations.name_of(path)):
+            self.others[extensions.extension(name)] += 1
         else:
             self.files[path] = stamp
 
@@ -167,7 +167,7 @@ def _stamp(place: str) -> Stamp:
 
 def _list_rows(place: str) -> list[dict[str, Any]]:
     name, shown = locations.name_of(place), locations.redacted(place)
-    kind = formats.extension(name)
+    kind = extensions.extension(name)
     if kind in (".csv", ".tsv"):
         return [row.cells for row in tables.read_csv(place, ("path",))]
     if kind in (".parquet", ".pq"):
@@ -183,7 +183,7 @@ def _list_rows(place: str) -> list[dict[str, Any]]:
         if not all(row.get("path") and isinstance(row["path"], str) for row in rows):
             raise CbirError(f"{shown} needs a text column named 'path', with a value in every row.")
         return rows
-    if formats.is_named_as_image(name):
+    if extensions.is_named_as_image(name):
         raise CbirError(f"{shown} is one image. Name a folder of images, or a list of them.")
     lines = tables.read_text(place, "surrogateescape").replace("\r", "\n").split("\n")
     return [{"path": line.strip().strip('"')} for line in lines if line.strip()]

@@ -10,7 +10,7 @@ from cbir.spatial.copies.alignment import Raster, align
 from cbir.spatial.copies.comparison import compare
 from cbir.spatial.copies.outlines import SYMMETRIES, nested, whole_frame
 from cbir.spatial.copies.sets import Link, gather
-from cbir.storage.sources.encodings import encoding
+from cbir.storage.sources.codec_info import encoding
 
 
 def exposure(seed=0):

@@ -17,7 +17,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from benchmarks.synthetic import leaves
-from cbir.storage.sources import formats
+from cbir.storage.sources import extensions
 from cbir.storage.sources.pictures import BadImageError, NotAnImageError, decode, from_pillow
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -419,8 +419,8 @@ def test_other_files_are_not_images(data):
 
 
 def test_content_decides_for_a_name_that_may_mean_anything():
-    assert not formats.is_never_an_image("scan.raw")
-    assert not formats.is_named_as_image("scan.raw")
+    assert not extensions.is_never_an_image("scan.raw")
+    assert not extensions.is_named_as_image("scan.raw")
 
 
 def test_decoding_in_threads_leaves_the_warning_filters_alone():
@@ -441,7 +441,7 @@ def test_decoding_in_threads_leaves_the_warning_filters_alone():
 
 def test_a_jpeg_loads_no_other_reader():
     script = (
-        "import io, sys; from cbir.storage import pictures;"
+        "import io, sys; from cbir.storage.sources import pictures;"
         "pictures.decode(io.BytesIO(sys.stdin.buffer.read()), lambda *size: 1);"
         "print({'imagecodecs', 'pillow_heif', 'tifffile'} & set(sys.modules))"
     )

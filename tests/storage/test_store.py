@@ -8,8 +8,8 @@ from cbir import CbirError
 from cbir.storage.locations import redacted
 from cbir.storage.workspace.array_files import write_arrays
 from cbir.storage.workspace.cache import Cache
+from cbir.storage.workspace.contents.array_records import write_record
 from cbir.storage.workspace.contents.descriptors import read_descriptors, write_descriptors
-from cbir.storage.workspace.contents.records import write_record
 from cbir.storage.workspace.outputs import seal, unseal
 from cbir.storage.workspace.store import ARRAYS, DamageError, Store
 

@@ -154,21 +154,25 @@ def test_a_default_search_imports_no_heavy_library(original):
 
 
 def test_compilation_is_announced_once_and_then_cached(tmp_path):
-    code = "import numpy, cbir.sift; cbir.sift.unpack(numpy.zeros((1, 64), 'u1'))"
+    code = "import numpy, cbir.extractor; cbir.extractor.unpack(numpy.zeros((1, 64), 'u1'))"
     assert "Compiling kernels" in python(code, NUMBA_CACHE_DIR=str(tmp_path)).stderr
     assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).stderr == ""
 
 
-def test_the_rehearsals_compile_all_that_a_first_search_needs_of_their_kernels(original):
+def test_the_warm_ups_compile_all_that_a_first_search_needs_of_their_kernels(original):
     code = f"""
 import cbir
-from cbir import asmk, diffusion, geometry, homography, matching, nearest, rehearsal, signatures
+from cbir import precompilation
+from cbir.graph import diffusion
+from cbir.spatial import affine_fit, homography, matching
+from cbir.vocabulary import nearest, signatures
+from cbir.words import asmk
 def compiled():
-    modules = asmk, diffusion, geometry, homography, matching, nearest, signatures
+    modules = asmk, diffusion, affine_fit, homography, matching, nearest, signatures
     return [getattr(k, "signatures", None) for module in modules for k in vars(module).values()]
-for rehearse in rehearsal.REHEARSALS:
-    rehearse()
-assert rehearsal.outstanding() == []
+for warm_up in precompilation.WARM_UPS:
+    warm_up()
+assert precompilation.outstanding() == []
 before = compiled()
 assert cbir.open({str(original / "workspace")!r}).search("scene-0/view-0.jpg").matches
 print(compiled() == before)

@@ -10,10 +10,10 @@ from cbir.graph.overlay_finding import Images, InPlace, find_overlays
 from cbir.graph.overlays import resting_edges
 from cbir.jobs.build.edges.verifying import Look
 from cbir.jobs.build.tasks import Task, unkeyed
+from cbir.storage.workspace.contents.array_records import read_record, write_record
 from cbir.storage.workspace.contents.directory import Directory
 from cbir.storage.workspace.contents.edge_table import read_edges
 from cbir.storage.workspace.contents.overlay_arrays import overlay_arrays
-from cbir.storage.workspace.contents.records import read_record, write_record
 from cbir.storage.workspace.outputs import Output
 from cbir.storage.workspace.store import Store
 

@@ -7,7 +7,7 @@ import numpy as np
 from cbir.arrays import BoolArray, UInt16Array
 from cbir.graph.edges import Edges
 from cbir.graph.footprints import among_places, feature_places, places_at
-from cbir.storage.workspace.contents.records import read_record
+from cbir.storage.workspace.contents.array_records import read_record
 from cbir.storage.workspace.contents.shards import ShardReader
 from cbir.storage.workspace.outputs import Output
 from cbir.storage.workspace.store import Store

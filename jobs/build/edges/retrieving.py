@@ -11,8 +11,8 @@ from cbir.graph.near_copies import varied
 from cbir.jit import frozen
 from cbir.jobs.build.edges.marks import read_marks, unmarked
 from cbir.jobs.build.tasks import Task, unkeyed
+from cbir.storage.workspace.contents.array_records import read_record, write_record
 from cbir.storage.workspace.contents.directory import Directory
-from cbir.storage.workspace.contents.records import read_record, write_record
 from cbir.storage.workspace.contents.shards import Shard, ShardReader
 from cbir.storage.workspace.outputs import Output
 from cbir.storage.workspace.store import Store

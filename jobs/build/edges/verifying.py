@@ -17,14 +17,14 @@ from cbir.jobs.build.tasks import Task, unkeyed
 from cbir.options import GraphOptions
 from cbir.ranking import Ranking
 from cbir.storage.read_ahead import ahead
-from cbir.storage.workspace.contents.directory import Directory
-from cbir.storage.workspace.contents.edge_table import write_edges
-from cbir.storage.workspace.contents.records import (
+from cbir.storage.workspace.contents.array_records import (
     prefixed,
     read_record,
     read_vocabulary,
     write_record,
 )
+from cbir.storage.workspace.contents.directory import Directory
+from cbir.storage.workspace.contents.edge_table import write_edges
 from cbir.storage.workspace.contents.shards import Shard, ShardReader, image_count
 from cbir.storage.workspace.outputs import Output
 from cbir.storage.workspace.store import Store

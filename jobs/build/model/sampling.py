@@ -12,7 +12,7 @@ from cbir.arrays import Float32Array, UInt8Array
 from cbir.extractor.sift import PACKED_BYTES
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task
-from cbir.jobs.dividing import evenly, runs
+from cbir.jobs.chunking import evenly, runs
 from cbir.storage.workspace.contents.descriptors import read_descriptors, write_descriptors
 from cbir.storage.workspace.contents.shards import feature_count
 from cbir.storage.workspace.outputs import Output

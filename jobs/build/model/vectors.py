@@ -11,9 +11,9 @@ from cbir.jobs.build.image_vectors import shard_vectors, with_vectors
 from cbir.jobs.build.model import sampling
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task, unkeyed
-from cbir.jobs.dividing import evenly, runs
+from cbir.jobs.chunking import evenly, runs
 from cbir.options import VladOptions
-from cbir.storage.workspace.contents.records import (
+from cbir.storage.workspace.contents.array_records import (
     read_aggregator,
     read_record,
     write_faiss,

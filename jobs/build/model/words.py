@@ -10,8 +10,13 @@ from cbir.jobs.build.model import sampling
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task, unkeyed
 from cbir.storage.workspace.array_files import starts_of
+from cbir.storage.workspace.contents.array_records import (
+    read_record,
+    read_tree,
+    write_record,
+    write_tree,
+)
 from cbir.storage.workspace.contents.descriptors import read_descriptors
-from cbir.storage.workspace.contents.records import read_record, read_tree, write_record, write_tree
 from cbir.storage.workspace.outputs import Output
 from cbir.storage.workspace.store import Store
 from cbir.vectors.vlad import KMeans

@@ -11,9 +11,9 @@ from cbir.arrays import Float64Array
 from cbir.graph.edges import Adjacency, edge_number, inward_transforms
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task, unkeyed
-from cbir.jobs.dividing import runs
+from cbir.jobs.chunking import runs
+from cbir.storage.workspace.contents.array_records import read_record, write_record
 from cbir.storage.workspace.contents.directory import Directory
-from cbir.storage.workspace.contents.records import read_record, write_record
 from cbir.storage.workspace.contents.shards import Shard, image_count
 from cbir.storage.workspace.keys import digest
 from cbir.storage.workspace.outputs import Output

@@ -8,9 +8,9 @@ import numpy as np
 from cbir.jobs.build.image_vectors import with_vectors
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task
-from cbir.jobs.dividing import runs
+from cbir.jobs.chunking import runs
 from cbir.options import EncodeOptions
-from cbir.storage.workspace.contents.records import read_faiss, read_vocabulary, write_faiss
+from cbir.storage.workspace.contents.array_records import read_faiss, read_vocabulary, write_faiss
 from cbir.storage.workspace.contents.shards import (
     Encoded,
     Shard,

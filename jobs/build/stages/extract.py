@@ -8,8 +8,8 @@ from pathlib import Path
 
 from cbir.errors import CbirError
 from cbir.jobs.build.erasure import erase_removed
+from cbir.jobs.build.extraction_report import take_stock
 from cbir.jobs.build.state import Build
-from cbir.jobs.build.stocktaking import take_stock
 from cbir.jobs.build.tasks import Task, unkeyed
 from cbir.jobs.extract_files import extract_files
 from cbir.options import ExtractOptions

@@ -17,7 +17,7 @@ from cbir.jobs.build.edges.retrieving import FindCandidates, InvertQueries
 from cbir.jobs.build.edges.verifying import Look, VerifyCandidates
 from cbir.jobs.build.stages.index import Inverted
 from cbir.jobs.build.state import Build
-from cbir.jobs.dividing import runs
+from cbir.jobs.chunking import runs
 from cbir.storage.workspace.contents.shards import Shard, image_count
 from cbir.storage.workspace.keys import digest
 from cbir.storage.workspace.outputs import Output

@@ -12,8 +12,8 @@ from cbir.graph.footprints import footprints
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task, unkeyed
 from cbir.options import GroupOptions
+from cbir.storage.workspace.contents.array_records import prefixed, read_record, write_record
 from cbir.storage.workspace.contents.directory import Directory
-from cbir.storage.workspace.contents.records import prefixed, read_record, write_record
 from cbir.storage.workspace.outputs import Output
 from cbir.storage.workspace.store import Store
 

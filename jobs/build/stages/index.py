@@ -12,11 +12,16 @@ from cbir.jobs.build.model.words import Tree
 from cbir.jobs.build.pins import GROWTH, Pin
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task, unkeyed
-from cbir.jobs.dividing import evenly
+from cbir.jobs.chunking import evenly
 from cbir.options import LONGEST_PHRASE, PhraseOptions
 from cbir.storage.sources.listing import Columns
+from cbir.storage.workspace.contents.array_records import (
+    prefixed,
+    read_faiss,
+    write_faiss,
+    write_record,
+)
 from cbir.storage.workspace.contents.directory import Report, write_directory
-from cbir.storage.workspace.contents.records import prefixed, read_faiss, write_faiss, write_record
 from cbir.storage.workspace.contents.shards import Shard, ShardReader, feature_count, image_count
 from cbir.storage.workspace.outputs import Output
 from cbir.storage.workspace.store import Store

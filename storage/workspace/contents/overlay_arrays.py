@@ -4,8 +4,8 @@ from cbir.arrays import AnyArray, BoolArray
 from cbir.graph.footprints import Places, places_in
 from cbir.graph.overlays import Overlay, Overlays
 from cbir.storage.workspace.array_files import Arrays
+from cbir.storage.workspace.contents.array_records import prefixed, read_record
 from cbir.storage.workspace.contents.directory import Directory
-from cbir.storage.workspace.contents.records import prefixed, read_record
 
 
 def overlay_arrays(overlays: Overlays, resting: BoolArray) -> dict[str, AnyArray]:

@@ -9,7 +9,7 @@ from PIL.Image import Transpose
 
 from cbir.storage.sources.pictures import orientation
 from cbir.storage.sources.pictures.raster import Layout, Raster, Request
-from cbir.storage.sources.pictures.readers.boxes import Box, body_of, boxes
+from cbir.storage.sources.pictures.readers.iso_boxes import Box, body_of, boxes
 
 _VERSION_AND_FLAGS = 4  # bytes at the start of some boxes
 _FLIPS = (Transpose.FLIP_TOP_BOTTOM, Transpose.FLIP_LEFT_RIGHT)

@@ -15,7 +15,7 @@ from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
 from cbir.storage.sources.pictures.errors import cut_short
 from cbir.storage.sources.pictures.raster import Layout, Raster, Request
-from cbir.storage.sources.pictures.readers.boxes import body_of
+from cbir.storage.sources.pictures.readers.iso_boxes import body_of
 from cbir.storage.sources.pictures.samples import Samples
 
 _CODESTREAM = b"\xff\x4f"

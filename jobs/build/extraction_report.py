@@ -6,7 +6,7 @@ from cbir.errors import CbirError
 from cbir.jobs.build.state import Build
 from cbir.jobs.extract_files import unread
 from cbir.storage import locations
-from cbir.storage.sources import formats
+from cbir.storage.sources import extensions
 from cbir.storage.workspace.contents.directory import Report
 from cbir.storage.workspace.contents.shard_summary import Fault, Skip
 
@@ -30,7 +30,7 @@ def take_stock(build: Build) -> None:
     others, failures = Counter(listing.others), []
     for path, skip in sorted(skips):
         if skip.fault is Fault.NOT_AN_IMAGE:
-            others[formats.extension(locations.name_of(path))] += 1
+            others[extensions.extension(locations.name_of(path))] += 1
         else:
             failures.append((path, skip))
     build.report = Report(
