@@ -39,6 +39,7 @@ READING = Reading()
 class Additions(NamedTuple):
     cells: tuple[int, int]  # of content that each picture has gained
     rewritten: bool
+    written_on: bool = False  # some of that content is on the plain ground of a page
 
 
 def additions(one: UInt8Array, other: UInt8Array, found: Differences) -> Additions:
@@ -63,8 +64,9 @@ def additions(one: UInt8Array, other: UInt8Array, found: Differences) -> Additio
             return Additions((0, 0), True)
         written.append(change.bearer)
     filled_in = len(set(written)) == 2 or len(written) > READING.fields
-    is_a_stroke = bool(written) and sum(gained) <= READING.stroke
-    return Additions((gained[0], gained[1]), (filled_in or is_a_stroke) and is_page(one))
+    is_a_stroke = sum(gained) <= READING.stroke
+    written_on = bool(written) and is_page(one)
+    return Additions((gained[0], gained[1]), written_on and (filled_in or is_a_stroke), written_on)
 
 
 def is_page(luma: UInt8Array) -> bool:

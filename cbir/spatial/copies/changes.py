@@ -11,6 +11,7 @@ import numpy as np
 
 from cbir.arrays import AnyArray, BoolArray, Float32Array, FloatArray, UInt8Array
 from cbir.spatial.copies.alignment import robust_fit
+from cbir.spatial.copies.tones import TO_YCC
 
 CELL = 8  # pixels: a block of JPEG
 _CONTRASTS = (8, 24, 64)  # levels: the bounds of the classes of cells
@@ -22,6 +23,8 @@ _SAMPLES = 10_000  # pixels from which sharpness is estimated
 _BANDING = 0.25  # of the usual difference at edges: how far coarse JPEG moves a flat part
 AFTER_RECOLOURING = 2.5  # times the tolerance, since a tone curve is only estimated
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
+_FILL_MARGIN = np.ones((7, 7), np.uint8)  # keeps clear of the colour that bleeds over an edge
+_FLAT = 2  # levels
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Tolerance:
 FINE = Tolerance(floor=3.5, times_usual=3.5, of_contrast=0.01, most_usual=12)  # shows a digit
 BROAD = Tolerance(floor=3, times_usual=2.3, of_contrast=0.03, most_usual=5)  # a faint watermark
 COLOUR = Tolerance(floor=5, times_usual=3, of_contrast=0.25, most_usual=8)  # kept coarsely by JPEG
+FILL = Tolerance(floor=1, times_usual=3.5, of_contrast=0, most_usual=5)  # a flat area's mean
 
 
 class Differences(NamedTuple):
@@ -121,6 +125,30 @@ def differences(
         tail = np.quantile(fine, 1 - _NOISY * np.mean(contrast >= _CONTRASTS[1]))
         fine /= np.clip(_STANDS_OUT * tail, _LEAST_TOLERANCE, 1)
     return Differences(luma, np.maximum(fine, broad) > leniency, usual)
+
+
+def fill_differs(one: UInt8Array, other: UInt8Array, inside: UInt8Array, usual: float) -> bool:
+    """Whether a flat area of either RGB picture, such as a chart's cell, has another mean colour.
+
+    Ringing averages out over an area, so this shows a change too faint for any one cell.
+    """
+    for pixels in (one, other):
+        spread = cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, _FILL_MARGIN)
+        flat = cv2.bitwise_and(cv2.inRange(spread, (0, 0, 0), (_FLAT,) * 3), inside)
+        areas = cv2.connectedComponents(flat)[1]
+        within = areas > 0
+        labels, moves = areas[within], (other[within].astype(np.float32) - one[within]).T
+        sizes = np.bincount(labels)
+        large = sizes >= CELL**2
+        if not large.any():
+            continue
+        means = np.array([np.bincount(labels, move)[large] for move in moves]) / sizes[large]
+        shifts = np.abs(TO_YCC @ means)
+        noise = np.quantile(shifts, _USUAL, axis=1, keepdims=True)
+        noise = noise.clip(usual / 3, FILL.most_usual)
+        if (shifts > FILL.floor + FILL.times_usual * noise).any():
+            return True
+    return False
 
 
 def colour_differs(one: UInt8Array, other: UInt8Array, inside: UInt8Array, usual: float) -> bool:

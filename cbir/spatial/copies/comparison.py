@@ -19,9 +19,11 @@ class Comparison(NamedTuple):
     second: Traits
     transform: FloatArray
     recoloured: bool
+    written_on: bool  # they are a page, and one has more writing on its plain ground
 
     def reversed(self) -> "Comparison":
-        return Comparison(self.second, self.first, np.linalg.inv(self.transform), self.recoloured)
+        back = np.linalg.inv(self.transform)
+        return self._replace(first=self.second, second=self.first, transform=back)
 
     @property
     def kind(self) -> str:
@@ -101,13 +103,14 @@ def compare(one: Raster, other: Raster, rough: FloatArray) -> Comparison | None:
     reframed = min(first.shown, second.shown) < LIMITS.whole
     if edits.recoloured and reframed and is_page(lumas[0]):
         return None
-    return Comparison(first, second, transform, edits.recoloured)
+    return Comparison(first, second, transform, edits.recoloured, edits.written_on)
 
 
 class _Edits(NamedTuple):
     added: tuple[int, int]
     recoloured: bool
     paler: tuple[bool, bool]
+    written_on: bool
 
 
 def _edits(aligned: Aligned, lumas: tuple[UInt8Array, UInt8Array]) -> _Edits | None:
@@ -125,8 +128,10 @@ def _edits(aligned: Aligned, lumas: tuple[UInt8Array, UInt8Array]) -> _Edits | N
             lumas = tones.matched(one, other, inside)
             found = changes.differences(*lumas, inside, leniency=changes.AFTER_RECOLOURING)
     else:
-        recoloured = changes.colour_differs(one, other, inside, found.usual)
+        recoloured = changes.colour_differs(one, other, inside, found.usual) or (
+            not found.cells.any() and changes.fill_differs(one, other, inside, found.usual)
+        )
     if found.cells.mean() > LIMITS.changed:
         return None
-    added, rewritten = additions(*lumas, found)
-    return None if rewritten else _Edits(added, recoloured, paler)
+    added, rewritten, written_on = additions(*lumas, found)
+    return None if rewritten else _Edits(added, recoloured, paler, written_on)

@@ -6,6 +6,7 @@ one set. Sets are joined by comparing their firsts, so n copies cost about n com
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,10 +51,22 @@ def gather(links: Sequence[Link], compare: Compare, rank: Rank) -> Iterator[Copy
             # Some joined while another picture was the first.
             tried = {n: compared(Link(first, n, to)) for n, to in members.items() if n != first}
             copies = {n: found for n, found in tried.items() if found}
+            for form in _filled_in(copies, compared):
+                del copies[form]  # to be gathered again, without the blank
             settled |= {first, *copies}
             if copies:
                 yield CopySet(first, copies)
         links = [link for link in links if settled.isdisjoint(link[:2])]
+
+
+def _filled_in(copies: dict[int, Comparison], compare: Compare) -> list[int]:
+    """The copies with writing added, if it differs among them: then the first is a blank form."""
+    written = [n for n, found in copies.items() if found.written_on]
+    for one, other in pairwise(written):
+        transform = copies[other].transform @ np.linalg.inv(copies[one].transform)
+        if compare(Link(one, other, transform)) is None:
+            return written
+    return []
 
 
 def _joined(
