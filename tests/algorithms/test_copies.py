@@ -1,5 +1,6 @@
 import io
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
@@ -71,6 +72,13 @@ def test_one_bar_or_slice_makes_another_chart():
     assert compared(saved(pie(100)), saved(pie(125))) is None
 
 
+def test_a_chart_is_not_taken_for_an_enlargement_of_its_reduction():
+    image = Image.new("RGB", (640, 360), "white")
+    for left in range(65, 600, 67):
+        ImageDraw.Draw(image).rectangle((left, left // 3, left + 40, 310), "navy")
+    assert compared(saved(image, "PNG"), saved(shrunk(image), quality=75)).redundant
+
+
 def test_two_exposures_from_a_tripod_are_no_copies():
     assert compared(saved(exposure(0), quality=95), saved(exposure(1), quality=95)) is None
 
@@ -116,6 +124,8 @@ def test_an_original_is_not_redundant_beside_a_lossless_edit(edit):
     "enlarge",
     [
         lambda image: ImageOps.scale(image, 1.1),
+        lambda image: ImageOps.scale(image, 1.2, Image.Resampling.NEAREST),
+        lambda image: ImageOps.scale(image, 1.5, Image.Resampling.NEAREST),
         lambda image: ImageOps.scale(image, 2, Image.Resampling.NEAREST),
         lambda image: ImageOps.scale(image, 1.5).filter(ImageFilter.UnsharpMask(1, 100)),
         lambda image: image.resize((image.width * 3 // 2, image.height * 4 // 5)),
@@ -124,6 +134,51 @@ def test_an_original_is_not_redundant_beside_a_lossless_edit(edit):
 def test_an_original_is_not_redundant_beside_more_pixels(enlarge):
     original = saved(exposure())
     assert not compared(saved(enlarge(opened(original)), quality=85), original).redundant
+
+
+@pytest.mark.parametrize("factor", [1.2, 1.5])
+def test_repeated_pixels_make_an_enlargement(factor):
+    original = saved(exposure())
+    larger = ImageOps.scale(opened(original), factor, Image.Resampling.NEAREST)
+    found = compared(original, saved(larger))
+    assert found.first.faults() < found.second.faults()
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+@pytest.mark.parametrize(
+    "soften",
+    [
+        lambda image: shrunk(image).resize(image.size, Image.Resampling.LANCZOS),
+        lambda image: Image.fromarray(cv2.bilateralFilter(np.asarray(image), 5, 10, 3)),
+    ],
+)
+def test_an_original_leads_a_softened_copy(soften, kind):
+    original = saved(exposure(), quality=75)
+    found = compared(original, saved(soften(opened(original)), kind, 95))
+    assert found.first.faults() < found.second.faults()
+    assert not found.reversed().redundant
+
+
+def heat_map(change):
+    values = np.random.default_rng(0).integers(60, 200, (12, 16, 1)) * (0.4, 1, 0.7)
+    values[7, 7] += change
+    return Image.fromarray(values.astype(np.uint8).repeat(19, 0).repeat(19, 1))
+
+
+def test_a_faint_change_to_a_flat_area_is_not_compression():
+    original = saved(heat_map(0), "PNG")
+    assert compared(original, saved(heat_map(0), quality=75)).redundant
+    assert not compared(original, saved(heat_map((-2, 7, -2)), quality=75)).redundant
+
+
+def test_a_blank_form_does_not_gather_those_that_were_filled_in():
+    totals = ["", "1234.50", "1284.50", "9876.00"]
+    forms = [*(saved(invoice(total), "PNG") for total in totals), saved(invoice("1234.50"))]
+    links = [Link(a, b, np.eye(3)) for a in range(5) for b in range(a + 1, 5)]
+    sets = gather(
+        links, lambda link: compared(forms[link.one], forms[link.other]), lambda n, faults: faults
+    )
+    assert [(found.first, *found.copies) for found in sets] == [(1, 4)]
 
 
 def test_a_fine_small_copy_is_not_redundant_beside_a_coarse_large_one():

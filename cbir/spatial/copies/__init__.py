@@ -11,6 +11,7 @@
 | `changes` | where they differ, beyond their noise |
 | `additions` | whether that was added to one, or rewritten |
 | `quantisation` | whether JPEG's rounding accounts for their difference |
+| `fine_detail` | whether one has detail that the other has lost |
 | `provenance` | whether one was enlarged, sharpened or framed |
 | `traits` | which was made from which, and what it has lost |
 | `comparison` | all of that, for one pair, by the `limits` |

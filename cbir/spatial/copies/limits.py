@@ -27,6 +27,10 @@ class Limits:
     finer_detail: float = 0.06  # see `provenance.finer_detail`: an enlargement has less
     same_detail: float = 0.75  # squared correlation of the finest detail; aliasing leaves less
     kept_detail: float = 0.8  # of a reduced copy's finest detail, which the better one must have
+    rounded_up: float = 0.45  # see `FineDetail.shared`: under this, compression did not make it
+    wiped: float = 0.35  # likewise: the other was softened, for sharpening leaves more in common
+    out_of_reach: float = 0.02  # see `FineDetail.out_of_reach`: clipped colours put a few there
+    imprint: float = 0.06  # see `FineDetail.imprint`: chance gives less
 
 
 LIMITS = Limits()

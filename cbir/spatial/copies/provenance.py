@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from cbir.arrays import FloatArray, UInt8Array
+from cbir.arrays import BoolArray, FloatArray, UInt8Array
 from cbir.spatial.copies.alignment import (
     Raster,
     at_scale_of,
@@ -18,20 +18,25 @@ from cbir.spatial.copies.quantisation import BLOCK
 
 _WINDOW = 320  # pixels: traces lie all over a picture, so a part of it is enough
 _FINEST = 0.65  # of the highest frequency that pixels hold
+_RUN = 64  # lines that are judged together; among fewer, some seem repeated by chance
+_NUDGES = np.linspace(-0.4, 0.4, 33)  # pixels: alignment is inexact, and resamplers break ties
+_REPEATED = 0.6  # of the usual energy of a step between lines; compression leaves a repeat less
 _SEAM = 3  # a pasted picture's outline is so many times as steep as the lines beside it
 _SEAM_SAMPLES = 200
 
 
-def same_window(one: Raster, other: Raster, transform: FloatArray) -> tuple[UInt8Array, UInt8Array]:
+def same_window(
+    one: Raster, other: Raster, transform: FloatArray, side: int = _WINDOW
+) -> tuple[UInt8Array, UInt8Array]:
     """Some of what two grey pictures share, in the pixels of `one`, starting at a JPEG block."""
     warp = in_pixels(one, other, transform)
     theirs = (moved(np.linalg.inv(warp), outline(other.pixels)) + 0.5).round()
     low = theirs.min(axis=1).clip(0)
     high = np.minimum(theirs.max(axis=1), one.pixels.shape[1::-1])
-    start = np.maximum(low, (low + high - _WINDOW) / 2)
+    start = np.maximum(low, (low + high - side) / 2)
     start += (one.first_block - start) % BLOCK
     left, top = start.round().astype(int).tolist()
-    width, height = np.clip(high - start, 1, _WINDOW).astype(int).tolist()
+    width, height = np.clip(high - start, 1, side).astype(int).tolist()
     ours = one.pixels[top : top + height, left : left + width]
     source = at_scale_of(one, other, transform) if zoom(warp) > 1 else other
     warp = in_pixels(one, source, transform) @ translation(left, top)
@@ -49,6 +54,44 @@ def finer_detail(ours: UInt8Array, factor: float) -> float:
     beyond = power[(frequency > 1) & (frequency <= 1.4)]
     below = power[(frequency > 0.5) & (frequency <= 0.7)]
     return float(beyond.mean() / (below.mean() + 1e-3)) if beyond.size and below.size else 0.0
+
+
+def repeats_pixels(larger: Raster, smaller: Raster, transform: FloatArray) -> bool:
+    """Whether a grey picture repeats its lines just where enlarging the other to it would.
+
+    The steps of such an enlargement pass for fine detail, so `finer_detail` cannot tell it.
+    """
+    warp = in_pixels(larger, smaller, transform)
+    middle = np.array(larger.pixels.shape[::-1]) / 2
+
+    def repeats_along(axis: int, lines: UInt8Array) -> bool:
+        sample = lines[:: max(1, len(lines) // _WINDOW)].astype(np.float32)
+        energy = np.square(np.diff(sample)).mean(axis=0)
+        theirs = warp[np.abs(warp[:2, axis]).argmax()]  # the other may be turned
+        start = theirs[1 - axis] * middle[1 - axis] + theirs[2]
+        places = theirs[axis] * np.arange(lines.shape[1]) + start
+        # JPEG puts steps between its blocks, beside which any other lines would seem repeated.
+        within_block = (np.arange(1, lines.shape[1]) - larger.first_block[axis]) % BLOCK > 0
+        same = np.diff(np.round(places + _NUDGES[:, None])) == 0
+        # Where lines fall just between two of the other's, ties go one way and then the other.
+        judged = np.flatnonzero(within_block)
+        if len(judged) < _RUN:
+            return False
+        runs = np.array_split(judged, len(judged) // _RUN)
+        ratios = [_least_ratio(energy[run], same[:, run]) for run in runs]
+        return bool(np.median(ratios) < _REPEATED)
+
+    return repeats_along(0, larger.pixels) and repeats_along(1, larger.pixels.T)
+
+
+def _least_ratio(energy: FloatArray, choices: BoolArray) -> float:
+    """Of the mean energy of chosen lines to the median of the rest. `choices` is (n, lines).
+
+    In a drawing most lines repeat anyway, so that the median is nothing, and the ratio high.
+    """
+    usable = (chosen for chosen in np.unique(choices, axis=0) if 0 < chosen.mean() < 1)
+    ratios = ((energy[chosen].mean() + 1) / (np.median(energy[~chosen]) + 1) for chosen in usable)
+    return float(min(ratios, default=1))
 
 
 def sharpness(ours: UInt8Array, theirs: UInt8Array) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbir.arrays import Float32Array, Int64Array, UInt8Array
+from cbir.arrays import BoolArray, Float32Array, Int64Array, UInt8Array
 
 BLOCK = 8
 _STEPS = np.arange(3, 128)  # finer ones are lost in the rounding of pixels
@@ -31,14 +31,14 @@ _PHASES = (np.cos(2 * np.pi * _VALUES / _STEPS[:, None]) * _COUNTED).astype(np.f
 _LOWEST = np.array([(u, v) for u, v in np.ndindex(4, 4) if 0 < u + v < 4])
 
 
-def _basis() -> Float32Array:
-    """(9, 64)."""
-    waves = np.cos(np.outer(np.arange(4), np.arange(BLOCK) + 0.5) * np.pi / BLOCK)
+def basis(frequencies: Int64Array) -> Float32Array:
+    """(n, 64): the cosines of a block, for (n, 2) frequencies down and across."""
+    waves = np.cos(np.outer(np.arange(BLOCK), np.arange(BLOCK) + 0.5) * np.pi / BLOCK)
     waves /= np.linalg.norm(waves, axis=1, keepdims=True)
-    return np.array([np.outer(waves[u], waves[v]).ravel() for u, v in _LOWEST], np.float32)
+    return np.array([np.outer(waves[u], waves[v]).ravel() for u, v in frequencies], np.float32)
 
 
-_BASIS = _basis()
+_BASIS = basis(_LOWEST)
 
 
 class Compression(NamedTuple):
@@ -46,17 +46,23 @@ class Compression(NamedTuple):
     surprise: float  # minus the log likelihood of the difference, if it is that rounding
     impurity: float  # the variance of its coefficients about its steps: saving it again adds some
     has_steps: bool
+    saved_before: bool  # its pixels show coarser steps than its header states
     gain: float  # the other picture's detail over its own; rounding alone leaves this at 1 or less
 
 
-_NOTHING_KEPT = Compression(1, 0, 0, False, 1)  # compression may have wiped a smooth picture
+_NOTHING_KEPT = Compression(1, 0, 0, False, False, 1)  # compression may have wiped a smooth picture
 
 
-def _blocks(window: UInt8Array) -> Float32Array:
+def blocks_of(window: UInt8Array) -> Float32Array:
     """(64, blocks) float32."""
     rows, columns = (side // BLOCK for side in window.shape)
     blocks = window[: rows * BLOCK, : columns * BLOCK].reshape(rows, BLOCK, columns, BLOCK)
     return blocks.transpose(1, 3, 0, 2).reshape(BLOCK**2, -1).astype(np.float32)
+
+
+def is_clipped(blocks: Float32Array) -> BoolArray:
+    """For each block, whether black or white may have cut its values short."""
+    return np.asarray(((blocks == 0) | (blocks == 255)).any(axis=0))
 
 
 def _steps(coefficients: Float32Array) -> Int64Array:
@@ -83,16 +89,16 @@ def compression(ours: UInt8Array, theirs: UInt8Array, stated: Int64Array | None)
     """
     if min(ours.shape) < BLOCK:
         return _NOTHING_KEPT
-    blocks = _blocks(ours)
-    own, clipped = _BASIS @ blocks, ((blocks == 0) | (blocks == 255)).any(axis=0)
+    blocks = blocks_of(ours)
+    own, clipped = _BASIS @ blocks, is_clipped(blocks)
     shown = _steps(own)
-    coarsest = shown if stated is None else np.maximum(shown, stated[tuple(_LOWEST.T)])
-    steps = np.broadcast_to(coarsest[:, None], own.shape)
+    last = 0 if stated is None else stated[tuple(_LOWEST.T)]
+    steps = np.broadcast_to(np.maximum(shown, last)[:, None], own.shape)
     kept = np.abs(own) > _ZERO
     if np.count_nonzero(kept) < _LEAST_COEFFICIENTS:
         return _NOTHING_KEPT
     variances = ((steps**2 / 12 + _PIXEL_ROUNDING) * (1 + _CLIPPING * clipped))[kept]
-    errors, own, steps = (own - _BASIS @ _blocks(theirs))[kept], own[kept], steps[kept]
+    errors, own, steps = (own - _BASIS @ blocks_of(theirs))[kept], own[kept], steps[kept]
     squares = errors**2 / variances
     # Leave out the worst tenth, where something was added.
     squares = np.sort(squares)[: int(0.9 * len(squares))]
@@ -102,4 +108,5 @@ def compression(ours: UInt8Array, theirs: UInt8Array, stated: Int64Array | None)
     bounds = steps / 2 + _SLACK
     surprise = float(np.mean(np.log(bounds) + _OUT_OF_BOUNDS * (np.abs(errors) > bounds)))
     gain = float(1 - errors @ own / (own @ own))
-    return Compression(misfit, surprise, impurity, bool(shown.any()), gain)
+    saved_before = bool(np.median(shown - last) > 0)
+    return Compression(misfit, surprise, impurity, bool(shown.any()), saved_before, gain)

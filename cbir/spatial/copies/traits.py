@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbir.arrays import FloatArray
-from cbir.spatial.copies import agreement, provenance, quantisation
+from cbir.spatial.copies import agreement, fine_detail, provenance, quantisation
 from cbir.spatial.copies.alignment import Raster, zoom
 from cbir.spatial.copies.limits import LIMITS
 from cbir.spatial.copies.outlines import CORNERS, extent, moved, shown
@@ -23,7 +23,8 @@ class Traits(NamedTuple):
     surrounded: bool  # it has a border, or is a collage
     paler: bool  # it has lost its hues, or all but a palette of them
     enlarged: bool  # it has more pixels, but no more detail
-    worn: bool  # it was compressed from the other
+    softened: bool  # it has as many pixels, but has lost the finest detail
+    worn: bool  # it was compressed or filtered from the other
     adds_nothing: bool  # its compression, or its smaller size, accounts for how its pixels differ
 
     def faults(self) -> tuple[int, ...]:
@@ -37,6 +38,7 @@ class Traits(NamedTuple):
             self.paler,
             self.enlarged,
             reduced,
+            self.softened,
             self.worn,
         )
 
@@ -72,14 +74,53 @@ class Side:
     def _finer_detail(self) -> float:
         return provenance.finer_detail(self._windows[0], self.scale)
 
+    @cached_property
+    def _fine_detail(self) -> fine_detail.FineDetail:
+        ours, theirs, _ = self._pair
+        windows = provenance.same_window(*self._pair, fine_detail.WINDOW)
+        return fine_detail.FineDetail(*windows, ours.steps, theirs.steps)
+
+    @property
+    def _is_same_scale(self) -> bool:
+        return max(self.scale, 1 / self.scale) <= LIMITS.same_scale
+
+    def _is_softened(self, other: "Side") -> bool:
+        if not (self.complete and self._is_same_scale):
+            return False
+        return other._fine_detail.shared < LIMITS.wiped * min(1, self._fine_detail.shared)
+
+    @cached_property
+    def _has_own_detail(self) -> bool:
+        """Whether it has detail that compressing the other could not have given it."""
+        if self._fine_detail.shared < LIMITS.rounded_up:
+            return True
+        if not self._knows_steps:
+            return False
+        return self._left_imprint or self._fine_detail.out_of_reach > LIMITS.out_of_reach
+
+    @property
+    def _knows_steps(self) -> bool:
+        """Whether its header gives all the rounding that can lie between it and the other."""
+        is_jpeg = self._pair[0].steps is not None
+        return is_jpeg and self._is_same_scale and not self.compression.saved_before
+
+    @property
+    def _left_imprint(self) -> bool:
+        """Whether the other shows its steps, and so was made from it."""
+        return self._knows_steps and self._fine_detail.imprint > LIMITS.imprint
+
     def _fits_better(self, other: "Side") -> bool:
         """Whether its compression accounts for the difference, and better than the other's does."""
         ours, theirs = (abs(log(side.misfit + 1e-3)) for side in (self, other))
         return self.misfit <= LIMITS.explained and ours < theirs
 
     def _is_worn(self, other: "Side") -> bool:
-        """Whether it was compressed from another of its size, as far as that shows."""
-        if not self.complete or self.misfit > LIMITS.explained:
+        """Whether it was made from another of its size, as far as that shows."""
+        if not self.complete:
+            return False
+        if self._left_imprint != other._left_imprint:
+            return other._left_imprint
+        if self.misfit > LIMITS.explained or self._has_own_detail:
             return False
         if np.array_equal(*self._windows):  # one was merely decoded from the other
             return self._is_lossless and not other._is_lossless
@@ -95,6 +136,8 @@ class Side:
     def _is_enlarged(self, other: "Side") -> bool:
         if not self.complete or self.scale <= LIMITS.same_scale:
             return False
+        if provenance.repeats_pixels(*self._pair):
+            return True
         if other.compression.has_steps and other.misfit < LIMITS.inherited:
             return True
         if self._finer_detail < LIMITS.finer_detail / 2 and not other._fits_better(self):
@@ -105,6 +148,8 @@ class Side:
 
     def _is_explained(self, other: "Side") -> bool:
         """Whether its own compression surely accounts for all that it has and the other has not."""
+        if self._has_own_detail:
+            return False
         if self._hides_steps and not other._is_pristine:  # only the other's steps can tell
             return self.misfit <= LIMITS.explained and not other._may_be_the_worse
         return self.misfit <= (LIMITS.hidden_steps if other._hides_steps else LIMITS.explained)
@@ -143,6 +188,7 @@ class Side:
             surrounded=not within and provenance.is_surround(ours, theirs, transform),
             paler=paler or (ours.codec == "palette" and theirs.codec != "palette"),
             enlarged=self._is_enlarged(other),
+            softened=self._is_softened(other),
             worn=self._is_worn(other),
             adds_nothing=self.complete and self._adds_nothing(other),
         )
