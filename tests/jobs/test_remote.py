@@ -120,6 +120,14 @@ def test_no_name_is_taken_for_a_pattern_or_a_protocol(s3, original):
     assert (store.sizes("markers"), neighbour.sizes("markers")) == ({}, {"markers/a.json": 2})
 
 
+def test_an_object_under_two_names_is_not_its_own_spare_copy(s3, tmp_path):
+    with cluster(tmp_path, 1) as address:
+        where = {"cluster": address, "progress": False}
+        collection = cbir.build("s3://bucket/images/scene-1", tmp_path / "w", **where)
+        found = collection.duplicates("s3a://bucket/images/scene-1", **where)
+    assert (len(found.sets), found.removable) == (3, [])
+
+
 def run_apart(*words, **environment):
     """In a process of its own, since a process looks its credentials up once. "" unsets."""
     changed = {name: value for name, value in (os.environ | environment).items() if value}
