@@ -53,7 +53,7 @@ def _check(store: Store, progress: bool) -> dict[str, str]:
 
 
 def _faulty_records(store: Store) -> dict[str, str]:
-    found = {n: store.read(n) for n in (root_files.PLAN, root_files.MANIFEST, root_files.PREVIOUS)}
+    found = {n: store.read(n) for n in (root_files.PLAN, root_files.MANIFEST)}
     faults = {
         name: "damaged" for name, data in found.items() if data is not None and not unseal(data)
     }

@@ -1,18 +1,20 @@
-"""Making a complete build the current one, and deleting what no search can need any more."""
+"""Making a complete build the current one, and deleting all else.
+
+A search that is still on the earlier build finds a file gone, and moves on to this one.
+"""
 
 import json
-from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from cbir.storage.workspace import root_files
-from cbir.storage.workspace.contents.directory import Directory
 from cbir.storage.workspace.keys import digest
 from cbir.storage.workspace.outputs import Output, seal
-from cbir.storage.workspace.root_files import DAMAGE, MANIFEST, PREVIOUS, Manifest
+from cbir.storage.workspace.root_files import DAMAGE, MANIFEST, Manifest
 from cbir.storage.workspace.store import DamageError, Store, marker_name
 
 _INVENTORY = "inventory.json"
+_PREVIOUS = "previous.json"  # workspaces of version 0.1 have the manifest before the current one
 
 
 def publish(store: Store, manifest: Manifest, kept: list[Output], done: dict[str, Output]) -> None:
@@ -25,27 +27,10 @@ def publish(store: Store, manifest: Manifest, kept: list[Output], done: dict[str
 
     listing = done.get(key) or store.produce(key, write)
     manifest = replace(manifest, outputs={**manifest.outputs, "inventory": listing})
-    current = _intact(store, MANIFEST)
-    is_new = current is not None and current.outputs != manifest.outputs
-    previous = current if is_new else _intact(store, PREVIOUS)
-    spared = _spared(store, previous, manifest) if previous else []
-    if is_new and spared:
-        store.write(PREVIOUS, seal(previous))
-    if current != manifest:
+    if _current(store) != manifest:
         store.write(MANIFEST, seal(manifest))
-
-    stale = [DAMAGE] if spared else [DAMAGE, PREVIOUS]
-    store.delete([name for name in stale if store.read(name) is not None])
-    _clean_up(store, [*kept, listing, *spared])
-
-
-def _spared(store: Store, previous: Manifest, latest: Manifest) -> list[Output]:
-    """The build before stays for searches still running, unless it holds something removed."""
-    with suppress(DamageError):
-        old, new = (Directory(store, each.roles.directory) for each in (previous, latest))
-        if new.covers(old):
-            return inventory(store, previous)
-    return []
+    store.delete([name for name in (DAMAGE, _PREVIOUS) if store.read(name) is not None])
+    _clean_up(store, [*kept, listing])
 
 
 def inventory(store: Store, manifest: Manifest) -> list[Output]:
@@ -54,9 +39,9 @@ def inventory(store: Store, manifest: Manifest) -> list[Output]:
     return [*map(Output.from_json, json.loads(bytes(store.contents(listing, _INVENTORY)))), listing]
 
 
-def _intact(store: Store, name: str) -> Manifest | None:
+def _current(store: Store) -> Manifest | None:
     try:
-        return root_files.read_manifest(store, name)
+        return root_files.read_manifest(store)
     except DamageError:
         return None
 

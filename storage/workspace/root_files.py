@@ -3,7 +3,6 @@
 cbir-workspace.json   says that this is a workspace, and of which format
 plan.json             what the latest build decided, finished or not
 manifest.json         the outputs of the last complete build, which search reads
-previous.json         the manifest before, whose files a running search may still need
 damage.json           the files that `cbir check` found changed
 checked.json          how recent the files were that it read
 """
@@ -22,7 +21,7 @@ from cbir.storage.workspace.store import Store, Trust
 
 FORMAT = 1
 IDENTITY = "cbir-workspace.json"
-PLAN, MANIFEST, PREVIOUS = "plan.json", "manifest.json", "previous.json"
+PLAN, MANIFEST = "plan.json", "manifest.json"
 DAMAGE, CHECKED = "damage.json", "checked.json"
 
 
@@ -136,13 +135,13 @@ def write_plan(store: Store, plan: Plan) -> None:
     store.write(PLAN, seal(plan))
 
 
-def read_manifest(store: Store, name: str = MANIFEST) -> Manifest | None:
-    data = store.read(name)
+def read_manifest(store: Store) -> Manifest | None:
+    data = store.read(MANIFEST)
     if data is None:
         return None
     record = unseal(data)
     if record is None:
-        raise store.damage(name, "is damaged")
+        raise store.damage(MANIFEST, "is damaged")
     return Manifest(
         Plan(**record["plan"]),
         record["extractor"],

@@ -10,7 +10,7 @@ from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
-from cbir.arrays import Float32Array, Int32Array, Int64Array, IntArray
+from cbir.arrays import Float32Array, Int32Array, IntArray
 from cbir.spatial.verification import View
 from cbir.storage.workspace.array_files import ragged, write_arrays
 from cbir.storage.workspace.contents.shards import Shard, ShardReader
@@ -95,21 +95,6 @@ class Directory:
     @cached_property
     def report(self) -> Report:
         return Report(**json.loads(bytes(self._store.contents(self._output, _REPORT))))
-
-    def covers(self, other: "Directory") -> bool:
-        """Whether this has every name, picture and set of features that the other has."""
-
-        def held(directory: Directory) -> Int64Array:
-            return np.flatnonzero(directory._arrays["homes"][:, 0] >= 0)
-
-        def skipped(directory: Directory) -> set[str]:
-            return {file["path"] for file in directory.report.skipped}
-
-        return (
-            other.ids.items() <= self.ids.items()
-            and skipped(other) <= skipped(self) | self.ids.keys()
-            and bool(np.isin(held(other), held(self)).all())
-        )
 
     def home(self, image: int) -> tuple[ShardReader, int]:
         """The shard that holds an image, and its row there."""
