@@ -11,7 +11,7 @@ from cbir.cluster.progress import Progress
 from cbir.cluster.runner import Piece, Runner
 from cbir.errors import CbirError
 from cbir.jobs.build.pins import Pins
-from cbir.jobs.build.tasks import Task
+from cbir.jobs.build.tasks import Work
 from cbir.options import Options
 from cbir.storage.sources.listing import Listing
 from cbir.storage.workspace import root_files
@@ -58,7 +58,7 @@ class Build:
         held = (image for shard in self.shards.values() for image in shard.contents.ids)
         return [image for image in held if image not in self.indexed]
 
-    def attempt(self, label: str, unit: str, tasks: Sequence[Task]) -> list[Output | None]:
+    def attempt(self, label: str, unit: str, tasks: Sequence[Work]) -> list[Output | None]:
         """Run the tasks that are not done yet. None stands for one that kills its workers."""
         missing = {task.key: task for task in tasks if task.key not in self.done}
         pieces = [
@@ -70,7 +70,7 @@ class Build:
         self.computed += len(missing)
         return [self.done.get(task.key) for task in tasks]
 
-    def run(self, label: str, unit: str, tasks: Sequence[Task]) -> list[Output]:
+    def run(self, label: str, unit: str, tasks: Sequence[Work]) -> list[Output]:
         """Like `attempt`, for tasks that must all succeed."""
         outputs = [output for output in self.attempt(label, unit, tasks) if output]
         if len(outputs) < len(tasks):
@@ -81,10 +81,10 @@ class Build:
             )
         return outputs
 
-    def run_one(self, label: str, task: Task) -> Output:
+    def run_one(self, label: str, task: Work) -> Output:
         return self.run(label, "tasks", [task])[0]
 
-    def run_here(self, task: Task) -> Output:
+    def run_here(self, task: Work) -> Output:
         """For bookkeeping that is not worth a cluster."""
         if task.key not in self.done:
             self.done[task.key] = task.produce(self.store)
@@ -100,7 +100,7 @@ class Build:
         root_files.write_plan(self.store, self.plan)
 
 
-def _on_worker(store: Store, task: Task, version: str) -> Output:
+def _on_worker(store: Store, task: Work, version: str) -> Output:
     """A worker that joins in mid-build has missed the first check, so each task repeats it."""
     if version != cbir.__version__:
         raise CbirError(f"A worker runs cbir {cbir.__version__}, and this build runs {version}.")

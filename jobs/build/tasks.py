@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar, Protocol, dataclass_transform
 
 from cbir import extractor
 from cbir.storage.workspace.keys import digest, has_default
@@ -22,6 +22,16 @@ def version_of(stage: str) -> int:
 def unkeyed(*, default: Any = MISSING) -> Any:
     """Declares an input that is no part of the key, since the keyed ones settle the output."""
     return field(default=default, metadata={"unkeyed": True})
+
+
+class Work(Protocol):
+    """What a build runs. Nearly all of it is a `Task`."""
+
+    @property
+    def key(self) -> str: ...
+    @property
+    def weight(self) -> int: ...
+    def produce(self, store: Store) -> Output: ...
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(unkeyed,))

@@ -146,8 +146,10 @@ class Store:
                 else:
                     written[name] = changed_at(path)
         original = stands_for.content if stands_for else None
-        output = Output(key, folder, files, summary, blocks, written, original)
-        self.write(marker_name(key), seal(output))
+        return self.mark(Output(key, folder, files, summary, blocks, written, original))
+
+    def mark(self, output: Output) -> Output:
+        self.write(marker_name(output.key), seal(output))
         return output
 
     @contextmanager

@@ -5,6 +5,7 @@
 """
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import pytest
 import cbir
 from benchmarks.synthetic import leaves
 from cbir.jobs.export.registry import EXPORTS
+from cbir.storage.workspace.store import Store
 from tests.helpers import folders, matched, redone, stages, views, write_scenes
 
 
@@ -45,4 +47,15 @@ def test_format_1_takes_in_new_images(frozen, tmp_path, build):
 def test_format_1_keeps_its_keys(frozen, tmp_path, build):
     before = folders(frozen)
     build(write_scenes(tmp_path / "images", range(3)), frozen)
-    assert stages(redone(frozen, before)) == {"scan", "graph", "augment", "group"}
+    assert stages(redone(frozen, before)) == {"scan", "index", "graph", "augment", "group"}
+    assert {step for step in redone(frozen, before) if "index" in step} == {"index/directory"}
+
+
+def test_shards_without_block_checksums_gain_them(images, workspace, build):
+    store = Store(workspace)
+    before = {key: output for key, output in store.finished().items() if "shard" in key}
+    assert all(output.blocks for output in before.values())
+    for output in before.values():
+        store.mark(replace(output, blocks={}))
+    assert matched(build(images, workspace), leaves(0)) == views(0)
+    assert before.items() <= store.finished().items()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cbir.jobs.build.block_sums import with_block_sums
 from cbir.jobs.build.image_vectors import with_vectors
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task
@@ -31,6 +32,7 @@ def encode(build: Build) -> None:
     shards = _with_codes(build, shards)
     if not build.options.vectors.only:
         shards = _with_words(build, shards)
+    shards = with_block_sums(build, shards)
     build.shards = dict(zip(build.shards, shards, strict=True))
     build.keep(*(output for shard in shards for output in shard.outputs.values()))
 

@@ -43,7 +43,7 @@ def index(build: Build) -> None:
     directory = WriteDirectory(
         paths=build.indexed,
         column_text=repr(build.listing.columns),
-        folders=[output.folder for shard in shards for output in shard.outputs.values()],
+        files=[(o.folder, bool(o.blocks)) for shard in shards for o in shard.outputs.values()],
         id_count=build.plan.next_id,
         report=build.report,
         columns=build.listing.columns,
@@ -182,7 +182,7 @@ class WriteDirectory(Task):
     step = "index/directory"
     paths: dict[int, str]
     column_text: str  # stands for the columns, whose values may be of any type
-    folders: list[str]  # stands for the shards: the directory says where their files are
+    files: list[tuple[str, bool]]  # stands for the shards: each folder, and if it has block sums
     id_count: int
     report: Report
     columns: Columns = unkeyed()
