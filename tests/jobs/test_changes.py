@@ -327,3 +327,15 @@ def test_an_open_collection_outlives_the_builds_that_clear_its_files(images, wor
     for use, opened in zip(uses, collections, strict=True):
         assert use(opened)
     assert len(list(workspace.glob("outputs/train/vocabulary-*"))) == 2
+
+
+def test_a_model_follows_its_options_and_then_rests(original, tmp_path, build):
+    images, workspace = write_scenes(tmp_path / "i", [30]), tmp_path / "w"
+    build(images, workspace, vocabulary=original / "workspace")
+    before = folders(workspace)
+    build(images, workspace, options={"vectors.adapt_centres": True})
+    assert "train/quantiser" in redone(workspace, before)
+    build(images, workspace, options={"vlad.power": 0.4})
+    before = folders(workspace)
+    build(images, workspace)
+    assert folders(workspace) == before

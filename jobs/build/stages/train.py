@@ -45,11 +45,12 @@ def _seen_and_unseen(build: Build) -> tuple[int, int]:
 
 def _learn(build: Build, sample: Sample, parts: list[Part], is_whole_model: bool) -> None:
     plan = build.plan
+    # Otherwise the part that stays sets the model's age. A borrowed one has none.
+    if is_whole_model or plan.vocabulary_from:
+        plan.trained_below, plan.trained_features = plan.next_id, build.report.features
     if plan.vocabulary_from:
         build.progress.say(f"The model borrowed from {plan.vocabulary_from} is learned anew.")
         plan.vocabulary_from = ""
-    if is_whole_model:  # otherwise the part that stays sets the model's age
-        plan.trained_below, plan.trained_features = plan.next_id, build.report.features
     build.run("train centres", "tasks", [part.first_task(build, sample) for part in parts])
     for part in parts:
         output = part.learn(build, sample)
@@ -68,7 +69,7 @@ def _encoder(build: Build, sample: Sample) -> Output:
 
 def _quantiser(build: Build) -> Output:
     """A borrowed model is never outgrown, but its kind of FAISS index must follow our size."""
-    pin = Pin("quantiser", (build.roles.vlad, build.options.vlad))
+    pin = Pin("quantiser", (build.roles.encoder, build.options.vlad))
     pinned = build.pins.output(pin)
     if pinned and build.plan.vocabulary_from:
         made_for = pinned.summary_as(vectors.Quantiser).images
