@@ -59,7 +59,9 @@ def _ingredients(function: FunctionType) -> str:
         if isinstance(helper, FunctionType):
             if helper is not function and _package(helper) == _package(function):
                 parts.append(_ingredients(helper).encode())
-        elif isinstance(value, int | float | str | tuple | np.generic | np.ndarray):
+        elif hasattr(value, "_fields") and isinstance(value, type):  # a record that it makes
+            parts.append(pickle.dumps(value._fields))
+        elif isinstance(value, int | float | str | tuple | np.generic | np.ndarray | np.dtype):
             parts.append(pickle.dumps(value))
     return xxhash.xxh3_64_hexdigest(b"".join(parts))
 

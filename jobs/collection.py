@@ -96,11 +96,11 @@ class Collection:
             how: `method`, `verify`, `expand`, `augment` and the other fields of
                 `cbir.recipe.Recipe`, which are the flags of `cbir search`.
         """
-        recipe = self.recipe(**how)
         if not isinstance(top, Integral) or top < 1:
             raise UsageError(f"top must be 1 or more, not {top}.")
 
         def run(snapshot: Snapshot) -> Results:
+            recipe = Recipe.of(snapshot.options.vectors.only, **how)
             results = search(snapshot, Query.of(snapshot, image, box), recipe, top)
             return replace(results, _html=partial(self._as_html, image))
 

@@ -7,7 +7,7 @@ import pytest
 from cbir.jobs.build.pins import Pin, Pins
 from cbir.jobs.build.stages.train import is_outgrown
 from cbir.jobs.build.tasks import Task, unkeyed
-from cbir.options import ExtractOptions
+from cbir.options import ExtractOptions, Options
 from cbir.storage.workspace.keys import digest
 from cbir.storage.workspace.outputs import Output
 
@@ -53,3 +53,8 @@ def test_a_pin_serves_until_its_settings_change_or_its_files_are_lost():
 )
 def test_a_model_is_outgrown_at_four_times_what_it_saw(seen, unseen, outgrown):
     assert is_outgrown(seen, unseen) == outgrown
+
+
+def test_defaults_stay_since_a_default_may_be_left_out_of_keys():
+    """If one must change, raise its stage's version too. A new option is added here."""
+    assert digest(Options().flat()) == "1764cc2080077d1216d10dc1"
