@@ -59,7 +59,7 @@ def _ingredients(function: FunctionType) -> str:
         if isinstance(helper, FunctionType):
             if helper is not function and _package(helper) == _package(function):
                 parts.append(_ingredients(helper).encode())
-        elif hasattr(value, "_fields") and isinstance(value, type):  # a record that it makes
+        elif isinstance(value, type) and hasattr(value, "_fields"):  # a record that it makes
             parts.append(pickle.dumps(value._fields))
         elif isinstance(value, int | float | str | tuple | np.generic | np.ndarray | np.dtype):
             parts.append(pickle.dumps(value))

@@ -36,9 +36,11 @@ from cbir.storage.workspace.store import DamageError, Store
 if TYPE_CHECKING:
     from distributed import Client
 
-_STAGES: dict[str, Callable[[Build], None]] = dict(
-    zip(STAGES, (scan, extract, train, encode, index, graph, augment, group), strict=True)
-)
+# By their names, whose order `STAGES` gives.
+_STAGES: dict[str, Callable[[Build], None]] = {
+    stage.__name__: stage for stage in (scan, extract, train, encode, index, graph, augment, group)
+}
+_NOT_IF_COMPACT = ("graph", "augment", "group")
 
 
 @overload
@@ -157,7 +159,7 @@ def build(
 
 def _run_stage(job: Build, name: str) -> None:
     start, computed = time.monotonic(), job.computed
-    if not job.options.vectors.only or STAGES.index(name) <= STAGES.index("index"):
+    if not (job.options.vectors.only and name in _NOT_IF_COMPACT):
         _STAGES[name](job)
     if job.computed > computed:
         seconds = job.plan.seconds.get(name, 0) + time.monotonic() - start

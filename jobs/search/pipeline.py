@@ -1,7 +1,6 @@
 """A search: rank, verify the best, follow the object through the graph, and outline the matches."""
 
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -24,9 +23,8 @@ _IN_PLACE = 0.002  # of the longer side: how far a box may move between two file
 def search(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> Results:
     if recipe.mirror:
         plain = replace(recipe, mirror=False)
-        return _merged(
-            *(search(snapshot, q, plain, top) for q in (query, query.mirrored())), top=top
-        )
+        straight = search(snapshot, query, plain, top)
+        return _merged(straight, search(snapshot, query.mirrored(), plain, top), top)
     features = len(query.features.frames)
     hits = _best_hits(snapshot, query, recipe, top) if features else ()
     return Results(query.name, (*query.box,), features, recipe.verify > 0, hits)
@@ -52,9 +50,9 @@ def _best_hits(snapshot: Snapshot, query: Query, recipe: Recipe, top: int) -> tu
     return _hits(snapshot, query, final_ranking(evidence)[:top], fits, reached)
 
 
-def _merged(straight: Results, *others: Results, top: int) -> Results:
+def _merged(straight: Results, mirrored: Results, top: int) -> Results:
     best: dict[str, Hit] = {}
-    for hit in sorted(chain(straight, *others), key=_merit, reverse=True):
+    for hit in sorted([*straight, *mirrored], key=_merit, reverse=True):
         best.setdefault(hit.path, hit)
     merged = list(best.values())[:top]
     scores = sorted((hit.score for hit in merged), reverse=True)

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from cbir.arrays import Float64Array
-from cbir.graph.edges import Adjacency, edge_number, inward_transforms
+from cbir.graph.edges import edge_number, inward_transforms
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task, unkeyed
 from cbir.jobs.chunking import runs
 from cbir.storage.workspace.contents.array_records import read_record, write_record
 from cbir.storage.workspace.contents.directory import Directory
+from cbir.storage.workspace.contents.overlay_arrays import read_usable_graph
 from cbir.storage.workspace.contents.shards import Shard, image_count
 from cbir.storage.workspace.keys import digest
 from cbir.storage.workspace.outputs import Output
@@ -54,9 +55,11 @@ class FindGains(Task):
         return image_count(*self.shards)
 
     def write(self, store: Store, folder: Path) -> None:
-        directory, arrays = Directory(store, self.directory), store.arrays(self.adjacency)
-        graph, lengths = read_record(arrays, Adjacency), Lengths(store.arrays(self.idf)["idf"])
-        usable = ~arrays["overlays.edges"] & ~graph.faint
+        directory, lengths = (
+            Directory(store, self.directory),
+            Lengths(store.arrays(self.idf)["idf"]),
+        )
+        graph, usable = read_usable_graph(store.arrays(self.adjacency))
         placed = lru_cache(_IMAGES_HELD)(directory.placed)
 
         @lru_cache(_IMAGES_HELD)

@@ -1,19 +1,21 @@
 """The group stage: the scenes at each level with their spanning trees."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from cbir.arrays import BoolArray
-from cbir.graph.edges import Adjacency, Pairs
+from cbir.graph.edges import Pairs
 from cbir.graph.footprints import footprints
 from cbir.jobs.build.state import Build
 from cbir.jobs.build.tasks import Task, unkeyed
 from cbir.options import GroupOptions
 from cbir.storage.workspace.contents.array_records import prefixed, read_record, write_record
 from cbir.storage.workspace.contents.directory import Directory
+from cbir.storage.workspace.contents.overlay_arrays import read_usable_graph
 from cbir.storage.workspace.outputs import Output
 from cbir.storage.workspace.store import Store
 
@@ -27,8 +29,11 @@ def group(build: Build) -> None:
 def read_pairs(
     store: Store, edges: Sequence[Output], wanted: Callable[[Pairs], BoolArray]
 ) -> Pairs:
-    parts = (read_record(store.arrays(output), Pairs) for output in edges)
-    chosen = [[column[kept] for column in part] for part in parts for kept in [wanted(part)]]
+    chosen = []
+    for output in edges:
+        pairs = read_record(store.arrays(output), Pairs)
+        kept = wanted(pairs)
+        chosen.append([column[kept] for column in pairs])
     return Pairs(*map(np.concatenate, zip(*chosen, strict=True)))
 
 
@@ -47,32 +52,30 @@ class FindGroups(Task):
     def write(self, store: Store, folder: Path) -> Grouped:
         from cbir.graph import grouping
 
-        options = self.options
+        options, alive = self.options, Directory(store, self.directory).alive
+        graph, usable = read_usable_graph(store.arrays(self.adjacency))
+        pairs = read_pairs(store, self.edges, partial(self._could_link, alive))
 
-        def telling(pairs: Pairs) -> BoolArray:
-            kept: BoolArray = alive[pairs.ends[:, 0]] & alive[pairs.ends[:, 1]]
-            similar = (pairs.similarity >= options.similarity) | (pairs.doubtful > 0)
-            kept &= similar | (pairs.survivors >= options.survivors)
-            return kept
-
-        arrays, alive = store.arrays(self.adjacency), Directory(store, self.directory).alive
-        graph, pairs = read_record(arrays, Adjacency), read_pairs(store, self.edges, telling)
-        usable = ~arrays["overlays.edges"] & ~graph.faint
+        coarse = grouping.forest(grouping.coarse_links(pairs, options.similarity), len(alive))
+        fine_links = grouping.fine_links(pairs, coarse, pairs.survivors, options.survivors)
+        fine = grouping.forest(fine_links, len(alive))
         hints = grouping.hints_of(graph, usable, pairs, options)
         prints = footprints(graph.starts, graph.points)
         links = grouping.verified_links(graph, prints, usable, hints, options)
-        coarse = grouping.forest(grouping.coarse_links(pairs, options.similarity), len(alive))
-        fine_links = grouping.fine_links(pairs, coarse, pairs.survivors, options.survivors)
-        fine, verified = (grouping.forest(each, len(alive)) for each in (fine_links, links))
-        parts = {
-            "links": links,
-            "hints": hints,
-            "coarse": coarse,
-            "fine": fine,
-            "verified": verified,
-        }
-        named = {
-            k: v for name, part in parts.items() for k, v in prefixed(f"{name}.", part).items()
-        }
-        write_record(folder, **named)
+        verified = grouping.forest(links, len(alive))
+        write_record(
+            folder,
+            **prefixed("links.", links),
+            **prefixed("hints.", hints),
+            **prefixed("coarse.", coarse),
+            **prefixed("fine.", fine),
+            **prefixed("verified.", verified),
+        )
         return Grouped(len(np.unique(verified.centre[verified.parent >= 0])))
+
+    def _could_link(self, alive: BoolArray, pairs: Pairs) -> BoolArray:
+        """Flag the pairs that count at some level. The rest would only fill memory."""
+        similar = pairs.similarity >= self.options.similarity
+        fitting = (pairs.doubtful > 0) | (pairs.survivors >= self.options.survivors)
+        flags: BoolArray = alive[pairs.ends].all(axis=1) & (similar | fitting)
+        return flags

@@ -1,6 +1,7 @@
 """The overlays that the graph stage stores beside the adjacency."""
 
 from cbir.arrays import AnyArray, BoolArray
+from cbir.graph.edges import Adjacency
 from cbir.graph.footprints import Places, places_in
 from cbir.graph.overlays import Overlay, Overlays
 from cbir.storage.workspace.array_files import Arrays
@@ -12,6 +13,12 @@ def overlay_arrays(overlays: Overlays, resting: BoolArray) -> dict[str, AnyArray
     """What `StoredOverlays` reads. `resting` flags the adjacency's edges."""
     more = {"overlays.own_features": overlays.own_features, "overlays.edges": resting}
     return prefixed("overlays.", overlays.features) | more
+
+
+def read_usable_graph(arrays: Arrays) -> tuple[Adjacency, BoolArray]:
+    """The adjacency, and flags for its edges that are firm and rest on no overlay."""
+    graph = read_record(arrays, Adjacency)
+    return graph, ~arrays["overlays.edges"] & ~graph.faint
 
 
 class StoredOverlays:
