@@ -29,6 +29,12 @@ def choices(declared: Field[Any]) -> tuple[str, ...]:
     return get_args(declared.type) if get_origin(declared.type) is Literal else ()
 
 
+def described(declared: Field[Any]) -> dict[str, Any]:
+    """For a form: an option's help, and its choices or the least and greatest that it may be."""
+    bounds = get_args(declared.type)[1] if get_origin(declared.type) is Annotated else ()
+    return {"doc": declared.metadata["doc"], "allowed": choices(declared) or tuple(bounds)}
+
+
 @dataclass(frozen=True)
 class Checked:
     """The base of dataclasses of options, which cannot be made with a value that is not allowed."""

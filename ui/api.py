@@ -14,6 +14,7 @@ from cbir.jobs import browsing
 from cbir.jobs.browsing import Indexed
 from cbir.jobs.scenes import Group
 from cbir.jobs.search.box import Box
+from cbir.option_fields import described
 from cbir.recipe import Recipe
 from cbir.ui.service import Service
 from cbir.ui.uploads import MOST_BYTES, received
@@ -64,7 +65,7 @@ def settings(service: Served) -> Response:
             "name": str(snapshot.store).replace("\\", "/").rpartition("/")[2],
             "compact": snapshot.options.vectors.only,
             "upload_bytes": MOST_BYTES,
-            "options": {field.name: dict(field.metadata) for field in fields(Recipe)},
+            "options": {field.name: described(field) for field in fields(Recipe)},
         }
     )
 
