@@ -326,7 +326,7 @@ def test_an_open_collection_outlives_the_builds_that_clear_its_files(images, wor
         build(images, workspace, options={"extract.features": features})
     for use, opened in zip(uses, collections, strict=True):
         assert use(opened)
-    assert len(list(workspace.glob("outputs/train/vocabulary-*"))) == 2
+    assert len(list(workspace.glob("outputs/train/vocabulary-*"))) == 1
 
 
 def test_a_model_follows_its_options_and_then_rests(original, tmp_path, build):

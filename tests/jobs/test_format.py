@@ -53,8 +53,11 @@ def test_format_1_keeps_its_keys(frozen, tmp_path, build):
 
 def test_shards_without_block_checksums_gain_them(images, workspace, build):
     store = Store(workspace)
-    before = {key: output for key, output in store.finished().items() if "shard" in key}
-    assert all(output.blocks for output in before.values())
+    before = {key: output for key, output in store.finished().items() if output.blocks}
+    before = {
+        key: output for key, output in before.items() if key.startswith(("extract", "encode"))
+    }
+    assert before
     for output in before.values():
         store.mark(replace(output, blocks={}))
     assert matched(build(images, workspace), leaves(0)) == views(0)

@@ -90,7 +90,8 @@ def test_the_whole_job_on_workers_that_share_only_a_bucket(s3, tmp_path, collect
 def test_a_lease_refuses_a_second_build_until_it_lapses(s3, monkeypatch):
     store = Store("s3://bucket/leased")
     hold = (
-        "import time; from cbir.storage import lock, store; lock.LEASE_SECONDS = 2\n"
+        "import time; from cbir.storage.workspace import lock, store\n"
+        "lock.LEASE_SECONDS = 2\n"
         f"with lock.building(store.Store({store.url!r})): time.sleep(100)"
     )
     with running(sys.executable, "-c", hold) as holder:
