@@ -100,6 +100,8 @@ def kernel(function: Function) -> Function:
         nogil=True,
         no_cfunc_wrapper=True,
     )(function)
+    # Otherwise its first call loads every installed extension of Numba's. We use none.
+    compiled._compilation_chain_init_hook = lambda: None
     try:
         compiled._cache = _Cache(function)
     except RuntimeError:

@@ -5,11 +5,14 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
 import cbir
 from cbir.errors import CbirError
 from cbir.ui import streams
+
+TYPE_CHECKING = False  # importing `typing` would slow `cbir --help`
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 _EXAMPLES = """examples:
   cbir build ~/photos photos.cbir
@@ -19,7 +22,7 @@ _EXAMPLES = """examples:
 
 
 class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
+    def error(self, message: str) -> "NoReturn":
         self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
 
 
@@ -186,7 +189,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def run() -> NoReturn:
+def run() -> "NoReturn":
     """As a process. Collecting garbage while modules load, or at the end, only costs time."""
     gc.set_threshold(200_000)
     streams.prepare()

@@ -22,7 +22,8 @@ def _opened(arguments: Namespace) -> tuple["cbir.Collection", dict[str, Any]]:
     """The collection, and how to search it."""
     collection = cbir.open(arguments.workspace)
     given = {field.name: getattr(arguments, field.name) for field in fields(Recipe)}
-    return collection, collection.recipe(**given).settings()
+    collection.recipe(**given)  # a wrong flag is refused once, not for each query
+    return collection, given
 
 
 def _cluster(arguments: Namespace) -> dict[str, Any]:

@@ -6,11 +6,13 @@ the command still writes its files, and exits with its true status.
 
 import io
 import sys
-from typing import TYPE_CHECKING, TextIO
 
 from cbir.errors import UsageError
 
+TYPE_CHECKING = False  # importing `typing` would slow `cbir --help`
 if TYPE_CHECKING:
+    from typing import TextIO
+
     from _typeshed import ReadableBuffer
 
 
@@ -30,7 +32,7 @@ def prepare() -> None:
     sys.stdout, sys.stderr = _lasting(sys.stdout), _lasting(sys.stderr)
 
 
-def _lasting(stream: TextIO) -> TextIO:
+def _lasting(stream: "TextIO") -> "TextIO":
     buffer = stream.buffer
     if not stream.isatty():
         buffer = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))

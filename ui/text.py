@@ -9,7 +9,6 @@ from cbir.jobs.messages import amount, left_out, printable, size
 from cbir.jobs.search.results import Hit, Results
 from cbir.option_fields import choices
 from cbir.options import DECLARED, Options
-from cbir.storage.workspace.contents.directory import Report
 
 if TYPE_CHECKING:
     from cbir.jobs.duplicates import DuplicateSet
@@ -81,6 +80,8 @@ def info(facts: dict[str, Any]) -> Iterator[str]:
         yield f"{name:<10}{size(stage['bytes']):>10}{stage['seconds']:>10.1f}{state}"
     seconds = sum(stage["seconds"] for stage in facts["stages"].values())
     yield f"{'all':<10}{size(facts['bytes']):>10}{seconds:>10.1f}"
+    from cbir.storage.workspace.contents.directory import Report
+
     report = Report(**{field.name: facts[field.name] for field in fields(Report)})
     if lines := list(left_out(report)):
         yield "\n" + "\n".join(lines)

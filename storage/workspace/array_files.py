@@ -15,8 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import save_file
 
 from cbir.arrays import AnyArray, Int64Array, UInt8Array
 
@@ -24,6 +22,9 @@ Read = Callable[[int, int], memoryview]  # from one byte of a file up to another
 
 
 def write_arrays(path: Path, arrays: Mapping[str, AnyArray]) -> None:
+    from safetensors import SafetensorError  # a search does without it
+    from safetensors.numpy import save_file
+
     path.touch()
     mode = path.stat().st_mode  # the library's file would be private, whatever the umask
     try:
