@@ -61,6 +61,10 @@ class Collection:
         """An indexed image, by its id or its path. It can be searched with."""
         return self._reading(browsing.indexed, image)
 
+    def images(self, images: Sequence[int | str]) -> list[browsing.Indexed]:
+        """Several at once, which is quicker, and has them all from one build."""
+        return self._reading(lambda snapshot: [browsing.indexed(snapshot, each) for each in images])
+
     def picture(self, image: int | str, large: bool = False) -> bytes:
         """An upright JPEG: the thumbnail, or a `large` view if the original is there."""
         return self._reading(

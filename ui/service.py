@@ -53,4 +53,4 @@ class Service:
         return self.collection.image(int(image))
 
     def facts(self, paths: Sequence[str]) -> list[dict[str, Any]]:
-        return [self.collection.image(path).to_json() for path in paths]
+        return [image.to_json() for image in self.collection.images(paths)]

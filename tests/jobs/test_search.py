@@ -199,3 +199,8 @@ def test_an_image_of_another_collection_is_refused(collection, tmp_path, build):
     with pytest.raises(cbir.UsageError, match="another collection"):
         collection.search(other.image(0))
     assert other.search(other.image(0))[0].path == other.image(0).path
+
+
+def test_several_images_are_looked_up_as_one_is(collection):
+    wanted = ["scene-2/view-1.jpg", 0]
+    assert collection.images(wanted) == [collection.image(each) for each in wanted]
