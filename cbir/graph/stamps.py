@@ -33,6 +33,18 @@ class StampOptions:
     covered_share: float = 0.7
     """Of the features that both frames hold. If inliers lie near so many, nothing else differs."""
 
+    nearby_cells: int = 10
+    """Along the longer side. Features in a cell with an inlier count as near it."""
+
+    turn_slack: float = 0.25
+    """Radians. A feature's angle depends a little on what shows through the mark."""
+
+    scale_slack: float = 0.4
+    """Doublings. So does its size."""
+
+    seeds: int = 16
+    """The best matches of each scale, which propose the shift."""
+
 
 class Picture(NamedTuple):
     view: View
@@ -40,10 +52,16 @@ class Picture(NamedTuple):
 
 
 _DEFAULTS = StampOptions()
-_NEARBY_CELLS = 10  # along the longer side: features in a cell with an inlier are near it
-_TURN_SLACK = 0.25  # radians: a feature's angle depends a little on what shows through the mark
-_SCALE_SLACK = 0.4  # doublings
-_SEEDS = 16  # the best matches of each scale, which propose the shift
+
+
+class _Slack(NamedTuple):
+    """`StampOptions` as a kernel takes them."""
+
+    tolerance: float  # working pixels
+    margin: float  # likewise
+    turn: float
+    scale: float
+    seeds: int
 
 
 def fit_in_place(
@@ -56,7 +74,8 @@ def fit_in_place(
     transform, exact = np.empty((3, 3)), np.empty(len(matches.turn), bool)
     placements = _placements(query.size, image.size, tentative.sides)
     tolerance, margin = options.tolerance * image.view.side, options.margin * image.view.side
-    if _best_placement(matches, placements, tolerance, margin, transform, exact) < least:
+    slack = _Slack(tolerance, margin, options.turn_slack, options.scale_slack, options.seeds)
+    if _best_placement(matches, placements, slack, transform, exact) < least:
         return None
     agreeing = tentative.agreeing(transform)
     inliers = tentative.count_inliers(exact)
@@ -73,26 +92,27 @@ def is_whole_picture(
     Otherwise it is a stamp. The middle is tested apart, since a frame may have most features.
     """
     forward, points = fit.transform, fit.points
-    return _covers(points[:, :2], query, forward, image, options.covered_share) and _covers(
-        points[:, 2:], image, np.linalg.inv(forward), query, options.covered_share
+    return _covers(points[:, :2], query, forward, image, options) and _covers(
+        points[:, 2:], image, np.linalg.inv(forward), query, options
     )
 
 
 def _covers(
-    inliers: FloatArray, picture: Picture, onto: FloatArray, other: Picture, share: float
+    inliers: FloatArray, picture: Picture, onto: FloatArray, other: Picture, options: StampOptions
 ) -> bool:
-    """Whether that `share` of a picture's features lie near inliers, overall and in its middle.
+    """Whether enough of a picture's features lie near inliers, overall and in its middle.
 
     Those that `onto` takes outside the `other` picture are left out, since that may be a crop.
     """
     positions = picture.view.frames[:, :2] / POSITION_STEPS
     carried = positions @ onto[:2, :2].T + onto[:2, 2]
     positions = positions[((carried >= 0) & (carried <= _shape(other))).all(axis=1)]
-    reached = np.zeros((_NEARBY_CELLS + 1, _NEARBY_CELLS + 1), bool)
-    reached[tuple((inliers.T * _NEARBY_CELLS).astype(int))] = True
-    near = reached[tuple((positions.T * _NEARBY_CELLS).astype(int))]
+    cells = options.nearby_cells
+    reached = np.zeros((cells + 1, cells + 1), bool)
+    reached[tuple((inliers.T * cells).astype(int))] = True
+    near = reached[tuple((positions.T * cells).astype(int))]
     middle = (abs(positions / _shape(picture) - 0.5) < 0.25).all(axis=1)
-    return all(part.sum() >= share * len(part) for part in (near, near[middle]))
+    return all(part.sum() >= options.covered_share * len(part) for part in (near, near[middle]))
 
 
 def _shape(picture: Picture) -> Float64Array:
@@ -133,8 +153,7 @@ def _placements(
 def _best_placement(
     matches: Matches,
     placements: Float64Array,
-    tolerance: float,
-    margin: float,
+    slack: _Slack,
     transform: Float64Array,
     inliers: BoolArray,
 ) -> int:
@@ -142,10 +161,11 @@ def _best_placement(
 
     Fills `transform` and `inliers`, and returns their number.
     """
+    tolerance, margin = slack.tolerance, slack.margin
     upright, count = np.empty(len(matches.turn), np.int64), 0
     for i in range(len(matches.turn)):
         upright[count] = i
-        count += abs(matches.turn[i]) < _TURN_SLACK
+        count += abs(matches.turn[i]) < slack.turn
     rows, shifts, most = np.empty(count, np.int64), np.empty((count, 2)), 0
     for choice in range(len(placements)):
         x_scale, y_scale = placements[choice, 0], placements[choice, 1]
@@ -156,11 +176,11 @@ def _best_placement(
             y = matches.image[1, i] - y_scale * matches.query[1, i]
             rows[kept], shifts[kept, 0], shifts[kept, 1] = i, x, y
             kept += (
-                (abs(matches.octaves[i] - octaves) < _SCALE_SLACK)
+                (abs(matches.octaves[i] - octaves) < slack.scale)
                 & (abs(x - x_room / 2) < abs(x_room) / 2 + margin)
                 & (abs(y - y_room / 2) < abs(y_room) / 2 + margin)
             )
-        for seed in range(min(kept, _SEEDS) if kept > most else 0):
+        for seed in range(min(kept, slack.seeds) if kept > most else 0):
             support = 0
             for k in range(kept):
                 support += _squared_distance(shifts, k, seed) < tolerance**2
