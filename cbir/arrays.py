@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 BoolArray = NDArray[np.bool_]
 Int8Array = NDArray[np.int8]
-Int16Array = NDArray[np.int16]
 Int32Array = NDArray[np.int32]
 Int64Array = NDArray[np.int64]
 UInt8Array = NDArray[np.uint8]

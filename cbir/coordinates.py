@@ -58,5 +58,6 @@ class WorkingImage:
         return np.asarray(np.divide(self.size, self.window[1] - self.window[0]))
 
     def _flipped(self, points: FloatArray) -> WorkingPixels:
-        flipped = points * np.array([-1, 1]) + np.array([self.size[0], 0])
-        return WorkingPixels(flipped if self.is_mirrored else points)
+        if self.is_mirrored:
+            points = points * np.array([-1, 1]) + np.array([self.size[0], 0])
+        return WorkingPixels(points)
