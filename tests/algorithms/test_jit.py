@@ -5,6 +5,7 @@ import subprocess
 import sys
 from ast import literal_eval
 
+import numba
 import pytest
 
 HELPERS = """
@@ -53,3 +54,7 @@ def test_the_cache_is_dropped_when_anything_compiled_in_changes(run):
     assert run(offset=200) == (True, 212, False)
     assert run(factor=3) == (True, 113, False)
     assert run(NUMBA_CPU_NAME="generic") == (True, 112, False)
+
+
+def test_numba_still_has_the_hook_that_we_replace():
+    assert callable(numba.njit(lambda: None)._compilation_chain_init_hook)
